@@ -1,0 +1,27 @@
+# Finds what snaptrace builds with. Nothing is downloaded here; scripts/setup installs it all.
+
+if(DEFINED ENV{SNAPTRACE_CACHE})
+  set(SNAPTRACE_CACHE $ENV{SNAPTRACE_CACHE})
+elseif(DEFINED ENV{XDG_CACHE_HOME})
+  set(SNAPTRACE_CACHE $ENV{XDG_CACHE_HOME}/snaptrace)
+else()
+  set(SNAPTRACE_CACHE $ENV{HOME}/.cache/snaptrace)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_path(PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(UNWIND_INCLUDE libunwind.h REQUIRED)
+find_library(ZSTD_STATIC libzstd.a REQUIRED)
+find_library(DW_LIBRARY dw REQUIRED)
+find_library(ELF_LIBRARY elf REQUIRED)
+
+# Headers only: a toolkit's, or those that scripts/setup takes from NVIDIA's packages.
+find_path(CUDA_INCLUDE cuda.h REQUIRED
+  HINTS ${SNAPTRACE_CACHE}/cuda/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDA_INCLUDE})
