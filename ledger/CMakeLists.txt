@@ -1,0 +1,1 @@
+add_library(ledger STATIC ledger.cpp)

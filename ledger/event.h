@@ -1,0 +1,58 @@
+// One thing that happened in the traced program, as the ring, the trace and the ledger all see it.
+#pragma once
+
+#include "ledger/types.h"
+
+namespace snaptrace {
+
+// Blocks are told apart by (space, address), since handles and pointers can have equal values.
+enum class Space : uint32_t {
+  kPointer = 0,  // CUDA's unified addresses
+  kHandle = 1,   // cuMemCreate handles
+  kArray = 2,    // array handles
+  kMapping = 3,  // address ranges onto which a handle is mapped
+  kFirstPool = 16,
+};
+
+// A pool's blocks share addresses with the allocations that hold them, so each has its own space.
+constexpr Space pool_space(HeapId heap) { return Space(raw(Space::kFirstPool) + raw(heap)); }
+
+// These values are stored in traces. Readers pass over kinds that they do not know.
+enum class EventKind : uint8_t {
+  // kind                   ref     address      value
+  kAllocate = 1,        //  site    block        bytes
+  kFree = 2,            //  thread  block        space
+  kCollect = 3,         //  a kFree while Python's garbage collector was running
+  kCancelFree = 4,      //  thread  block        space     the thread's latest free failed
+  kFailure = 5,         //  site    error code   bytes
+  kRevive = 6,          //  a kAllocate that does nothing if the block is live: a graph was launched
+  kCreateContext = 7,   //  site    context
+  kDestroyContext = 8,  //  thread  context                frees the blocks that the context owns
+  kFinalize = 9,        //  thread                         Python began to shut down
+};
+
+// The driver, the runtime and our pool events all use this code.
+inline constexpr uint64_t kOutOfMemoryCode = 2;
+
+struct Event {
+  EventKind kind{};
+  uint32_t ref = 0;
+  Micros time = 0;
+  uint64_t address = 0;
+  uint64_t value = 0;
+
+  SiteId site() const { return SiteId(ref); }
+  ThreadId thread() const { return ThreadId(ref); }
+  Bytes bytes() const { return {value}; }
+  Space space() const { return Space(value); }
+  bool has_site() const {
+    return kind == EventKind::kAllocate || kind == EventKind::kFailure || kind == EventKind::kRevive ||
+           kind == EventKind::kCreateContext;
+  }
+  bool has_thread() const {
+    return kind == EventKind::kFree || kind == EventKind::kCollect || kind == EventKind::kCancelFree ||
+           kind == EventKind::kDestroyContext || kind == EventKind::kFinalize;
+  }
+};
+
+}  // namespace snaptrace

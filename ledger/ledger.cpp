@@ -1,0 +1,155 @@
+// Applies events to the live set and the totals.
+#include "ledger/ledger.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace snaptrace {
+
+void Ledger::add_site(const SiteKey& key) {
+  keys_.add(key);
+  state_.sites.grow_to(keys_.size());
+  state_.heaps.grow_to(size_t{std::max(raw(key.heap), raw(key.pool))} + 1);
+}
+
+void Ledger::apply(const Event& event, LedgerObserver* observer) {
+  ++state_.now.events;
+  state_.now.time = event.time;
+  switch (event.kind) {
+    case EventKind::kRevive:
+      if (state_.blocks.find(keys_[event.site()].space, event.address)) break;
+      [[fallthrough]];
+    case EventKind::kAllocate:
+      add({event.address, keys_[event.site()].space, event.site(), event.bytes(), event.time}, event,
+          observer);
+      break;
+    case EventKind::kFree:
+    case EventKind::kCollect: free(event, observer); break;
+    case EventKind::kCancelFree: cancel_free(event, observer); break;
+    case EventKind::kFailure: fail(event); break;
+    case EventKind::kDestroyContext: destroy_context(event, observer); break;
+    case EventKind::kFinalize: state_.finalized = snapshot(); break;
+    default: break;
+  }
+  if (observer) observer->applied(event);
+}
+
+inline SiteTotals& Ledger::touch(SiteId id, const HeapTotals& heap) {
+  SiteTotals& site = state_.sites[id];
+  if (site.saved_for != heap.peak_at.events) {
+    site.saved = site.live;
+    site.saved_for = heap.peak_at.events;
+  }
+  return site;
+}
+
+inline void Ledger::release(const Block& block, const Event& cause, LedgerObserver* observer) {
+  const SiteKey& key = keys_[block.site];
+  HeapTotals& heap = state_.heaps[key.heap];
+  SiteTotals& site = touch(block.site, heap);
+  site.live = {site.live.bytes - block.size, site.live.count - 1};
+  heap.live = {heap.live.bytes - block.size, heap.live.count - 1};
+  ++heap.frees;
+  if (key.pool != HeapId{}) state_.heaps[key.pool].reserved -= block.size;
+  if (observer) observer->freed(block, cause);
+}
+
+void Ledger::add(const Block& block, const Event& cause, LedgerObserver* observer) {
+  // An address that is handed out again was freed, whether or not we saw it.
+  if (const std::optional<Block> old = state_.blocks.put(block)) release(*old, cause, observer);
+
+  const SiteKey& key = keys_[block.site];
+  HeapTotals& heap = state_.heaps[key.heap];
+  SiteTotals& site = touch(block.site, heap);
+  site.live = {site.live.bytes + block.size, site.live.count + 1};
+  heap.live = {heap.live.bytes + block.size, heap.live.count + 1};
+  if (cause.kind == EventKind::kCancelFree) {
+    --heap.frees;
+  } else {
+    site.allocated = {site.allocated.bytes + block.size, site.allocated.count + 1};
+    heap.allocated += block.size;
+    ++heap.allocations;
+  }
+  if (heap.live.bytes > heap.peak) {
+    heap.peak = heap.live.bytes;
+    heap.peak_at = state_.now;
+    heap.reserved_at_peak = heap.reserved;
+  }
+  if (key.pool != HeapId{}) {
+    HeapTotals& pool = state_.heaps[key.pool];
+    pool.reserved += block.size;
+    pool.peak_reserved = std::max(pool.peak_reserved, pool.reserved);
+  }
+  if (observer) observer->allocated(block, cause);
+}
+
+void Ledger::free(const Event& event, LedgerObserver* observer) {
+  const std::optional<Block> block = state_.blocks.take(event.space(), event.address);
+  state_.last_freed.grow_to(size_t{event.ref} + 1);
+  state_.last_freed[event.thread()] = block.value_or(Block{});
+  if (block) {
+    release(*block, event, observer);
+  } else {
+    ++state_.unknown_frees;
+  }
+}
+
+void Ledger::cancel_free(const Event& event, LedgerObserver* observer) {
+  if (!state_.last_freed.contains(event.thread())) return;
+  const Block block = std::exchange(state_.last_freed[event.thread()], {});
+  if (block.site == SiteId{}) {
+    if (state_.unknown_frees > 0) --state_.unknown_frees;
+  } else if (block.address == event.address && !state_.blocks.find(block.space, block.address)) {
+    add(block, event, observer);
+  }
+}
+
+bool Ledger::is_oom(const Event& event) const {
+  return event.kind == EventKind::kFailure && event.address == kOutOfMemoryCode &&
+         keys_[event.site()].pool == HeapId{};
+}
+
+void Ledger::fail(const Event& event) {
+  HeapTotals& heap = state_.heaps[keys_[event.site()].heap];
+  ++(event.address == kOutOfMemoryCode ? heap.failures : heap.errors);
+  if (!is_oom(event)) return;
+  ++state_.oom_count;
+  if (state_.ooms.size() >= kKeptOoms) state_.ooms.erase(state_.ooms.begin() + 1);
+  state_.ooms.push_back({snapshot(), event.site(), event.bytes()});
+}
+
+void Ledger::destroy_context(const Event& event, LedgerObserver* observer) {
+  if (event.address == 0) return;
+  std::vector<Block> owned;
+  state_.blocks.for_each([&](const Block& block) {
+    if (keys_[block.site].context == event.address) owned.push_back(block);
+  });
+  // The table's order differs between runs, and observers' output should not.
+  std::sort(owned.begin(), owned.end(), [](const Block& a, const Block& b) {
+    return std::tie(a.address, a.space) < std::tie(b.address, b.space);
+  });
+  for (const Block& block : owned) {
+    state_.blocks.take(block.space, block.address);
+    release(block, event, observer);
+  }
+}
+
+Snapshot Ledger::snapshot() const {
+  Snapshot result{state_.now, {}};
+  state_.sites.for_each([&](SiteId id, const SiteTotals& site) {
+    if (site.live.count > 0) result.holdings.push_back({id, site.live});
+  });
+  return result;
+}
+
+std::vector<Holding> Ledger::at_peak() const {
+  std::vector<Holding> result;
+  keys_.for_each([&](SiteId id, const SiteKey& key) {
+    const SiteTotals& site = state_.sites[id];
+    const Usage usage = site.saved_for == state_.heaps[key.heap].peak_at.events ? site.saved : site.live;
+    if (usage.count > 0) result.push_back({id, usage});
+  });
+  return result;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,61 @@
+// The chunks of one trace file: those on disk that pass their checksums, then any added in memory.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/file.h"
+#include "proto/format.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace snaptrace {
+
+struct Chunk {
+  ChunkHeader header;
+  uint64_t offset = 0;  // of the header
+  bool on_disk = true;
+};
+
+class ChunkFile {
+ public:
+  // Throws Error if this is no trace, or one of a newer format.
+  explicit ChunkFile(const std::string& path, size_t most_chunks = SIZE_MAX);
+
+  const std::vector<Chunk>& chunks() const { return chunks_; }
+  uint32_t format_version() const { return version_; }
+  uint64_t file_bytes() const { return file_bytes_; }
+  // True if the recorder still had the file open.
+  bool being_written() const { return being_written_; }
+  // Why the list stops before the file does; empty if it does not.
+  const std::string& problem() const { return problem_; }
+  // True if more is wrong than a cut in the last chunk, so that a copy of the list would lose data.
+  bool damaged() const { return damaged_; }
+
+  // Throws Error if the chunk does not hold such a message. Safe on several threads.
+  void parse(const Chunk& chunk, google::protobuf::MessageLite& message) const;
+  // The chunk as it is stored, with its header.
+  std::string framed(const Chunk& chunk) const;
+
+  // Drops this chunk and the later ones, as damaged.
+  void reject_from(size_t index, const std::string& reason);
+  // Adds chunks, as ChunkEncoder frames them, in memory.
+  void append(std::string_view framed_chunks);
+
+ private:
+  void check_preamble();
+  void scan(size_t most_chunks);
+
+  Descriptor file_;
+  uint64_t file_bytes_ = 0;
+  uint32_t version_ = 0;
+  bool being_written_ = false;
+  bool damaged_ = false;
+  std::string problem_;
+  std::vector<Chunk> chunks_;
+  std::string memory_;
+};
+
+}  // namespace snaptrace

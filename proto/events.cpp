@@ -1,0 +1,137 @@
+// Checks events and checkpoints against the tables, so that the ledger can trust them.
+#include "proto/events.h"
+
+#include <fmt/core.h>
+
+#include "proto/error.h"
+#include "proto/trace.pb.h"
+
+namespace snaptrace {
+namespace {
+
+void require(bool condition, const char* reason) {
+  if (!condition) throw Error(reason);
+}
+
+template <typename Id, typename Row>
+Id defined(const Table<Id, Row>& table, uint64_t id) {
+  require(id != 0 && id < table.size(), "a record refers to something that was never defined");
+  return Id(id);
+}
+
+Moment to_moment(const pb::Checkpoint::Moment& moment) { return {moment.events(), moment.time()}; }
+
+template <typename Visit>
+void for_each_row(const google::protobuf::RepeatedField<uint64_t>& values, int width, Visit visit) {
+  require(values.size() % width == 0, "a checkpoint has half a row");
+  for (int i = 0; i < values.size(); i += width) visit(values.data() + i);
+}
+
+void add_rows(const Trace& trace, const pb::Checkpoint& part, LedgerState& state) {
+  for_each_row(part.blocks(), 5, [&](const uint64_t* row) {
+    const SiteId site = defined(trace.sites, row[1]);
+    const Block block{row[2], trace.sites[site].space, site, {row[3]}, row[4]};
+    if (row[0] == 0) {
+      state.blocks.put(block);
+    } else {
+      state.last_freed[defined(trace.threads, row[0])] = block;
+    }
+  });
+  if (state.blocks.size() > limits::kLiveBlocks) {
+    throw Error(fmt::format("more than the limit of {} live blocks", limits::kLiveBlocks));
+  }
+  for_each_row(part.sites(), 8, [&](const uint64_t* row) {
+    state.sites[defined(trace.sites, row[0])] = {
+        {{row[1]}, row[2]}, {{row[3]}, row[4]}, {{row[5]}, row[6]}, row[7]};
+  });
+  for_each_row(part.holdings(), 4, [&](const uint64_t* row) {
+    require(row[0] == 0 ? state.finalized.has_value() : row[0] <= state.ooms.size(),
+            "a checkpoint refers to a missing moment");
+    Snapshot& snapshot = row[0] == 0 ? *state.finalized : state.ooms[row[0] - 1].snapshot;
+    require(snapshot.holdings.size() < trace.sites.size(), "a checkpoint repeats sites");
+    snapshot.holdings.push_back({defined(trace.sites, row[1]), {{row[2]}, row[3]}});
+  });
+  for_each_row(part.heaps(), 14, [&](const uint64_t* row) {
+    state.heaps[defined(trace.heaps, row[0])] = {
+        {{row[1]}, row[2]}, {row[3]},  {row[4], row[5]}, {row[6]}, row[7], row[8], row[9], row[10],
+        {row[11]},          {row[12]}, {row[13]}};
+  });
+}
+
+LedgerState empty_state(const Trace& trace) {
+  LedgerState state;
+  state.heaps.grow_to(trace.heaps.size());
+  state.sites.grow_to(trace.sites.size());
+  state.last_freed.grow_to(trace.threads.size());
+  return state;
+}
+
+Ledger with_sites(const Trace& trace, LedgerState state) {
+  Ledger ledger(std::move(state));
+  trace.sites.for_each([&](SiteId, const Site& site) { ledger.add_site(site.key()); });
+  return ledger;
+}
+
+}  // namespace
+
+RingProgress read_events(const Trace& trace, const Chunk& chunk, std::vector<Event>& events) {
+  pb::Events columns;
+  trace.file.parse(chunk, columns);
+  const auto count = static_cast<int>(columns.kinds().size());
+  require(columns.kinds().size() <= limits::kEventsPerChunk && columns.time_deltas_size() == count &&
+              columns.refs_size() == count && columns.address_deltas_size() == count &&
+              columns.values_size() == count,
+          "a chunk's event columns are too long or differ in length");
+  events.resize(count);
+  const char* kinds = columns.kinds().data();
+  const uint64_t* times = columns.time_deltas().data();
+  const uint32_t* refs = columns.refs().data();
+  const int64_t* addresses = columns.address_deltas().data();
+  const uint64_t* values = columns.values().data();
+  Micros time = 0;
+  uint64_t address = 0;
+  for (int i = 0; i < count; ++i) {
+    const Event event{EventKind(kinds[i]), refs[i], time += times[i], address += addresses[i], values[i]};
+    if (event.has_site()) {
+      defined(trace.sites, event.ref);
+    } else if (event.has_thread()) {
+      defined(trace.threads, event.ref);
+    }
+    events[i] = event;
+  }
+  return {columns.ring_position(), columns.lost_events()};
+}
+
+Moment checkpoint_moment(const Trace& trace, size_t index) {
+  pb::Checkpoint last;
+  trace.file.parse(trace.file.chunks()[index], last);
+  return to_moment(last.totals().now());
+}
+
+Ledger empty_ledger(const Trace& trace) { return with_sites(trace, empty_state(trace)); }
+
+Ledger read_checkpoint(const Trace& trace, size_t index) {
+  const std::vector<Chunk>& chunks = trace.file.chunks();
+  pb::Checkpoint part;
+  trace.file.parse(chunks[index], part);
+  const pb::Checkpoint::Totals& totals = part.totals();
+  LedgerState state = empty_state(trace);
+  state.now = to_moment(totals.now());
+  state.oom_count = totals.oom_count();
+  state.unknown_frees = totals.unknown_frees();
+  if (totals.has_finalized()) state.finalized = Snapshot{to_moment(totals.finalized())};
+  require(static_cast<size_t>(totals.ooms_size()) <= Ledger::kKeptOoms, "a checkpoint has too many OOMs");
+  for (const auto& oom : totals.ooms()) {
+    state.ooms.push_back({{to_moment(oom.at())}, defined(trace.sites, oom.site()), {oom.wanted()}});
+  }
+
+  size_t first = index;
+  while (first > 0 && chunks[first - 1].header.kind == ChunkKind::kCheckpointPart) --first;
+  for (size_t i = first; i <= index; ++i) {
+    trace.file.parse(chunks[i], part);
+    add_rows(trace, part, state);
+  }
+  return with_sites(trace, std::move(state));
+}
+
+}  // namespace snaptrace

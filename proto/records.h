@@ -1,0 +1,106 @@
+// The rows of a trace's tables, as both the recorder and the readers hold them.
+#pragma once
+
+#include <string>
+
+#include "ledger/ledger.h"
+
+namespace snaptrace {
+
+struct Module {
+  std::string path;
+  std::string build_id;  // raw bytes; empty if it has none
+};
+
+struct ModuleChange {
+  ModuleId module{};
+  uint64_t load_bias = 0;
+  Micros time = 0;
+  bool unloaded = false;
+};
+
+enum class FrameKind : uint32_t {
+  kNative = 0,    // module and address; code in no module has an absolute address
+  kPython = 1,    // function, file and line
+  kAutograd = 2,  // function names the node; the frames outside it are those that called backward()
+  kCut = 3,       // outer frames are missing here
+};
+
+struct Frame {
+  FrameKind kind{};
+  ModuleId module{};
+  uint64_t address = 0;
+  StringId function{};
+  StringId file{};
+  uint32_t line = 0;
+
+  bool operator==(const Frame&) const = default;
+};
+
+struct Stack {
+  StackId caller{};
+  FrameId frame{};
+
+  bool operator==(const Stack&) const = default;
+};
+
+struct Thread {
+  uint32_t tid = 0;
+  std::string name;
+};
+
+inline constexpr int kHost = -1;
+
+struct Heap {
+  std::string name;
+  int device = kHost;
+  HeapId parent{};
+  bool internal = false;  // address ranges, not memory: reports leave it out
+};
+
+namespace heap_name {
+inline constexpr const char* kDevice = "device";
+inline constexpr const char* kManaged = "managed";
+inline constexpr const char* kPinned = "pinned";
+inline constexpr const char* kImported = "imported";
+inline constexpr const char* kGraph = "graph";
+inline constexpr const char* kTorchCuda = "torch.cuda";
+inline constexpr const char* kTorchCpu = "torch.cpu";
+inline constexpr const char* kMapped = "mapped";    // internal: where virtual-memory handles are mapped
+inline constexpr const char* kContext = "context";  // internal: the sites that created contexts
+}  // namespace heap_name
+
+struct Site {
+  StackId stack{};
+  ThreadId thread{};
+  StringId api{};
+  HeapId heap{};
+  HeapId pool{};
+  Space space{};
+  uint64_t context = 0;
+
+  SiteKey key() const { return {heap, pool, space, context}; }
+  bool operator==(const Site&) const = default;
+};
+
+struct Device {
+  uint32_t index = 0;
+  std::string name;
+  std::string uuid;  // raw bytes
+  Bytes capacity;
+};
+
+enum class NoteKind : uint32_t {
+  kGap = 1,           // some allocations may have gone unseen
+  kStacks = 2,        // stacks have less detail than usual
+  kDisagreement = 3,  // a pool's own total differed from ours
+  kUnpooled = 4,      // PyTorch's tensors are `device` allocations
+  kEstimate = 5,      // some sizes are worked out, not known
+};
+
+struct Note {
+  NoteKind kind{};
+  std::string text;
+};
+
+}  // namespace snaptrace

@@ -1,0 +1,88 @@
+// The ring as it lies in memory and in its file, from which readers recover a killed process's last events.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <span>
+#include <string>
+
+#include "ledger/event.h"
+
+namespace snaptrace {
+
+// A slot holds an event, or a piece of a longer message. Kinds below these are EventKinds.
+enum class SlotKind : uint8_t {
+  kDefinitions = 0xF0,  // first slot of a Definitions message; ref is its length
+  kRequest = 0xF1,      // first slot of a message for the flusher alone; recovery passes over it
+  kMore = 0xFF,         // a later slot of either
+};
+
+struct RingSlot {
+  static constexpr size_t kPayloadBytes = 24;
+
+  // The kind, and the lap of the ring that wrote the slot. It is stored last, so a slot with the
+  // right lap is whole, and nobody has to clear slots after reading them.
+  std::atomic<uint32_t> stamp;
+  uint32_t ref;
+  uint64_t words[3];  // time, address, value
+};
+static_assert(sizeof(RingSlot) == 32);
+
+// The first page of the file. The slots follow it.
+struct RingHeader {
+  static constexpr size_t kBytes = 4096;
+
+  uint64_t nonce;
+  uint64_t capacity;  // in slots; a power of two
+  std::atomic<uint64_t> lost_events;
+  std::atomic<int32_t> stop_error;  // the errno that ended the recording early
+  alignas(64) std::atomic<uint64_t> head;
+};
+
+// Reads records at given positions. Positions count slots and never wrap.
+class RingView {
+ public:
+  explicit RingView(std::span<RingSlot> slots) : slots_(slots), shift_(__builtin_ctzll(slots.size())) {}
+
+  size_t capacity() const { return slots_.size(); }
+  RingSlot& slot(uint64_t position) const { return slots_[position & (slots_.size() - 1)]; }
+  uint32_t stamp(uint64_t position, uint8_t kind) const {
+    return static_cast<uint32_t>(position >> shift_) << 8 | kind;
+  }
+  static size_t slots_for(size_t bytes) {
+    return std::max<size_t>(1, (bytes + RingSlot::kPayloadBytes - 1) / RingSlot::kPayloadBytes);
+  }
+
+  // Zero until the slot is published. The load pairs with the release stores in Ring::push.
+  uint8_t kind_at(uint64_t position) const {
+    const uint32_t found = slot(position).stamp.load(std::memory_order_acquire);
+    const auto kind = static_cast<uint8_t>(found);
+    return found == stamp(position, kind) ? kind : 0;
+  }
+
+  static bool is_event(uint8_t kind) { return kind != 0 && kind < raw(SlotKind::kDefinitions); }
+
+  // Threads read the clock before they take a slot, so `latest` keeps time from running backwards.
+  Event event_at(uint64_t position, uint8_t kind, Micros& latest) const {
+    const RingSlot& s = slot(position);
+    latest = std::max(latest, s.words[0]);
+    return {EventKind(kind), s.ref, latest, s.words[1], s.words[2]};
+  }
+
+  // Appends the message that starts here, and returns the number of its slots.
+  size_t message_at(uint64_t position, std::string& out) const {
+    const size_t bytes = std::min<size_t>(slot(position).ref, capacity() * RingSlot::kPayloadBytes);
+    for (size_t done = 0; done < bytes; done += RingSlot::kPayloadBytes) {
+      out.append(reinterpret_cast<const char*>(slot(position++).words),
+                 std::min(RingSlot::kPayloadBytes, bytes - done));
+    }
+    return slots_for(bytes);
+  }
+
+ private:
+  std::span<RingSlot> slots_;
+  int shift_;
+};
+
+}  // namespace snaptrace
