@@ -1,0 +1,46 @@
+// Adds functions, lines and source text to a trace, so that it reads the same on any machine.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "proto/trace.h"
+
+namespace snaptrace {
+
+struct SymbolizeOptions {
+  // Searched for debug files, and for binaries that have moved, before /usr/lib/debug.
+  std::vector<std::string> debug_dirs;
+  // Source that the trace places under the first folder is read from under the second.
+  std::vector<std::pair<std::string, std::string>> source_map;
+  bool source = true;
+  // False when a reporting command symbolizes in passing. Files that nothing in the trace
+  // vouches for, by build id or content hash, are then left unread.
+  bool user_requested = false;
+  // Called on the thread that called symbolize().
+  std::function<void(size_t done, size_t total, std::string_view what)> progress;
+};
+
+// Keeps the binaries that it opens, since the ranks of a job share them.
+class Symbolizer {
+ public:
+  explicit Symbolizer(SymbolizeOptions options);
+  ~Symbolizer();
+
+  // Works in memory, and returns true if it added anything. Several threads may call it at once.
+  bool symbolize(Trace& trace);
+
+ private:
+  SymbolizeOptions options_;
+  std::unique_ptr<class BinaryCache> binaries_;
+};
+
+// Replaces `path` atomically with a file that only its owner can read. Throws Error if it cannot.
+// Without `source`, the files that the trace names keep their hashes and lose their text.
+void write_trace(const Trace& trace, const std::string& path, bool source = true);
+
+}  // namespace snaptrace
