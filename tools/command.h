@@ -1,0 +1,46 @@
+// Describes a command as data, so that one file alone knows the command-line parser.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace snaptrace {
+
+enum ExitStatus : int { kFine = 0, kFailed = 1, kFinding = 2 };
+
+struct Option {
+  std::string names;       // "-o,--output"
+  std::string value_name;  // "DIR"; empty for a flag
+  std::string help;
+  // Called once for each use, with nothing for a flag. Throws Error to refuse the value.
+  std::function<void(const std::string&)> take;
+};
+
+// These store into a variable, which must outlive the command.
+Option flag_option(std::string names, std::string help, bool& target);
+Option text_option(std::string names, std::string value_name, std::string help, std::string& target);
+Option list_option(std::string names, std::string value_name, std::string help,
+                   std::vector<std::string>& target);
+// One of some lower-case words, typed in any case. `take` gets its index.
+Option choice_option(std::string names, std::vector<std::string> words, std::string help,
+                     std::function<void(size_t)> take);
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string operands;  // as the usage line shows them: "[TRACE|DIR]..."
+  std::string example;   // one or more lines
+  std::vector<Option> options;
+  // Gets the words that are not options, and returns the exit status. Throws Error to fail.
+  std::function<int(const std::vector<std::string>& operands)> run;
+  // The operands are another program's command line, so the first of them ends our options.
+  bool wraps_program = false;
+};
+
+// The whole of main(), for a program that is one command and for one that has several.
+int command_main(const Command& command, int argc, char** argv);
+int commands_main(const std::string& program, const std::string& summary, const std::string& example,
+                  const std::vector<Command>& commands, int argc, char** argv);
+
+}  // namespace snaptrace

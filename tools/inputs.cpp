@@ -1,0 +1,141 @@
+// Lists a folder's traces and tells its runs apart.
+#include "tools/inputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "proto/error.h"
+#include "proto/trace.h"
+#include "tools/terminal.h"
+#include "tools/text.h"
+
+namespace snaptrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Entry {
+  std::string path;
+  bool readable = false;
+  Header header;  // of an unreadable file: only the time, which is when it was last written
+};
+
+// A launched process tree, or several that are ranks of one job.
+struct Run {
+  std::vector<const Entry*> entries;
+  uint64_t start = UINT64_MAX;
+  std::set<uint32_t> ranks;
+  std::pair<std::string, std::optional<uint32_t>> job;  // its id and world size
+
+  void add(const Entry& entry) {
+    entries.push_back(&entry);
+    start = std::min(start, entry.header.start_unix_micros);
+    if (!entry.header.rank) return;
+    ranks.insert(*entry.header.rank);
+    job = {entry.header.job_id, entry.header.world_size};
+  }
+
+  bool is_completed_by(const Run& other) const {
+    return !ranks.empty() && !other.ranks.empty() && job == other.job &&
+           std::ranges::none_of(other.ranks, [&](uint32_t rank) { return ranks.contains(rank); });
+  }
+};
+
+Entry read_entry(const std::string& path) {
+  try {
+    return {path, true, read_header(path)};
+  } catch (const Error&) {
+    // Whoever opens it says what is wrong.
+    struct stat status {};
+    lstat(path.c_str(), &status);
+    return {path, false, {.start_unix_micros = static_cast<uint64_t>(status.st_mtime + 1) * 1'000'000}};
+  }
+}
+
+std::vector<Entry> list_folder(const std::string& folder) {
+  std::error_code error;
+  const fs::directory_iterator files(folder, error);
+  if (error) throw Error(fmt::format("{}: {}", folder, error.message()));
+  std::vector<Entry> entries;
+  for (const fs::directory_entry& file : files) {
+    const fs::path path = folder == "." ? file.path().filename() : file.path();
+    if (path.native().ends_with(kTraceSuffix)) entries.push_back(read_entry(path));
+  }
+  const auto order = [](const Entry& e) {
+    return std::tie(e.header.rank, e.header.start_unix_micros, e.header.pid, e.path);
+  };
+  std::sort(entries.begin(), entries.end(),
+            [&](const Entry& a, const Entry& b) { return order(a) < order(b); });
+  return entries;
+}
+
+// Newest first.
+std::vector<Run> group_runs(const std::vector<Entry>& entries) {
+  std::map<std::string, Run> by_id;
+  for (const Entry& entry : entries) {
+    if (entry.readable) by_id[entry.header.run_id.empty() ? entry.path : entry.header.run_id].add(entry);
+  }
+  std::multimap<uint64_t, const Run*, std::greater<>> trees;
+  for (const auto& [id, tree] : by_id) trees.emplace(tree.start, &tree);
+
+  std::vector<Run> runs;
+  for (const auto& [start, tree] : trees) {
+    if (runs.empty() || !runs.back().is_completed_by(*tree)) runs.emplace_back();
+    for (const Entry* entry : tree->entries) runs.back().add(*entry);
+  }
+  return runs;
+}
+
+std::vector<std::string> choose_in(const std::string& folder, bool all_runs) {
+  const std::vector<Entry> entries = list_folder(folder);
+  if (entries.empty()) {
+    throw Error(fmt::format("no traces (*{}) in {}; record one with: snaptrace run -- PROGRAM", kTraceSuffix,
+                            folder == "." ? "the current folder" : folder));
+  }
+  const std::vector<Run> runs = all_runs ? std::vector<Run>() : group_runs(entries);
+  std::set<const Entry*> newest;
+  if (runs.size() > 1) newest.insert(runs[0].entries.begin(), runs[0].entries.end());
+  std::vector<std::string> paths;
+  for (const Entry& entry : entries) {
+    const bool wanted = newest.empty() || newest.contains(&entry) ||
+                        (!entry.readable && entry.header.start_unix_micros >= runs[0].start);
+    if (wanted) paths.push_back(entry.path);
+  }
+  if (!newest.empty()) {
+    warn(fmt::format("{} holds {} runs; taking the newest ({}). --all-runs takes them all",
+                     folder == "." ? "this folder" : folder, runs.size(), count_text(paths.size(), "trace")));
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool all_runs) {
+  if (paths.empty()) return find_traces({"."}, all_runs);
+  std::vector<std::string> traces;
+  std::set<fs::path> seen;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    for (const std::string& trace :
+         fs::is_directory(path, error) ? choose_in(path, all_runs) : std::vector<std::string>{path}) {
+      const fs::path real = fs::canonical(trace, error);
+      if (error || seen.insert(real).second) traces.push_back(trace);
+    }
+  }
+  return traces;
+}
+
+std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id) {
+  std::vector<std::string> paths;
+  for (const Entry& entry : list_folder(folder)) {
+    if (entry.header.run_id == run_id) paths.push_back(entry.path);
+  }
+  return paths;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,17 @@
+// Turns the files and folders on a command line into a list of traces.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace snaptrace {
+
+// A file is taken as it is. Of a folder's traces, those of the newest run are taken, with a line on stderr
+// if there are others, unless `all_runs`. No path means the current folder. Each trace comes once, and a
+// folder's come in order of rank. Throws Error for a folder that has none.
+std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool all_runs);
+
+// The traces in a folder that one launched process tree wrote; perhaps none.
+std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id);
+
+}  // namespace snaptrace
