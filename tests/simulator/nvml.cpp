@@ -1,0 +1,181 @@
+// A stand-in for NVML. It sees the memory of the calling process only, and ignores CUDA_VISIBLE_DEVICES.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "tests/simulator/machine.h"
+#include "tests/simulator/simgpu.h"
+
+using namespace snaptrace::sim;
+
+// NVML's header is not among those that the build needs, so its few types are restated here.
+namespace nvml {
+
+enum Result : int {
+  kSuccess = 0,
+  kUninitialized = 1,
+  kInvalidArgument = 2,
+  kNotSupported = 3,
+  kNotFound = 6,
+  kInsufficientSize = 7
+};
+
+using Device = uintptr_t;  // The index plus one.
+
+struct Memory {
+  unsigned long long total, free, used;
+};
+
+struct MemoryV2 {
+  unsigned version;
+  unsigned long long total, reserved, free, used;
+};
+
+struct ProcessV1 {
+  unsigned pid;
+  unsigned long long used;
+};
+
+struct Process {
+  unsigned pid;
+  unsigned long long used;
+  unsigned gpu_instance = ~0U, compute_instance = ~0U;
+};
+
+}  // namespace nvml
+
+using namespace nvml;
+
+namespace {
+
+std::atomic<int> users;
+
+// Empty if this process has no context on the device.
+std::optional<size_t> usage_of(int index) {
+  const std::unique_ptr<void, int (*)(void*)> cuda(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  if (!cuda) return std::nullopt;
+  const auto ask = reinterpret_cast<decltype(&simgpu_device_usage)>(dlsym(cuda.get(), "simgpu_device_usage"));
+  size_t bytes = 0;
+  return ask != nullptr && ask(index, &bytes) != 0 ? std::optional(bytes) : std::nullopt;
+}
+
+template <typename Out, typename Value>
+Result give(Out* out, const Value& value) {
+  if (out == nullptr) return kInvalidArgument;
+  *out = value;
+  return kSuccess;
+}
+
+Result give_text(char* out, unsigned length, const char* text) {
+  if (out == nullptr) return kInvalidArgument;
+  return static_cast<unsigned>(std::snprintf(out, length, "%s", text)) < length ? kSuccess
+                                                                                : kInsufficientSize;
+}
+
+template <typename Body>
+Result on_device(Device device, Body body) {
+  if (users == 0) return kUninitialized;
+  return device - 1 < static_cast<Device>(Machine().device_count) ? body(static_cast<int>(device - 1))
+                                                                  : kInvalidArgument;
+}
+
+template <typename Matches>
+Result find_device(const char* key, Device* out, Matches matches) {
+  if (users == 0) return kUninitialized;
+  if (key == nullptr) return kInvalidArgument;
+  for (int index = 0; index < Machine().device_count; ++index) {
+    if (matches(index)) return give(out, index + 1);
+  }
+  return kNotFound;
+}
+
+template <typename Record>
+Result list_processes(Device device, unsigned* count, Record* records) {
+  return on_device(device, [&](int index) {
+    const std::optional<size_t> bytes = usage_of(index);
+    if (count == nullptr || !bytes) return give(count, 0);
+    const bool fits = *count > 0;
+    *count = 1;
+    return fits ? give(records, Record{static_cast<unsigned>(getpid()), *bytes}) : kInsufficientSize;
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+Result nvmlInit_v2() { return ++users, kSuccess; }
+Result nvmlInit() { return nvmlInit_v2(); }
+Result nvmlInitWithFlags(unsigned) { return nvmlInit_v2(); }
+Result nvmlShutdown() { return users == 0 ? kUninitialized : (--users, kSuccess); }
+const char* nvmlErrorString(Result result) { return result == kSuccess ? "Success" : "Simulated NVML error"; }
+
+Result nvmlSystemGetCudaDriverVersion_v2(int* version) { return give(version, Machine().driver_version); }
+Result nvmlSystemGetDriverVersion(char* out, unsigned length) { return give_text(out, length, "simulated"); }
+Result nvmlDeviceGetCount_v2(unsigned* count) {
+  return users == 0 ? kUninitialized : give(count, Machine().device_count);
+}
+
+Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
+  return on_device(Device{index} + 1, [&](int) { return give(out, index + 1); });
+}
+
+Result nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
+  return find_device(uuid, out, [&](int index) { return std::strcmp(uuid, uuid_text(index).data()) == 0; });
+}
+
+Result nvmlDeviceGetHandleByPciBusId_v2(const char* id, Device* out) {
+  return find_device(id, out, [&](int index) {
+    const char* colon = std::strchr(id, ':');
+    return colon != nullptr && std::strtol(colon + 1, nullptr, 16) == pci_bus(index);
+  });
+}
+
+Result nvmlDeviceGetIndex(Device device, unsigned* out) {
+  return on_device(device, [&](int index) { return give(out, index); });
+}
+
+Result nvmlDeviceGetUUID(Device device, char* out, unsigned length) {
+  return on_device(device, [&](int index) { return give_text(out, length, uuid_text(index).data()); });
+}
+
+Result nvmlDeviceGetName(Device device, char* out, unsigned length) {
+  return on_device(device, [&](int) { return give_text(out, length, kDeviceName); });
+}
+
+Result nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
+  return on_device(device, [&](int index) {
+    const size_t total = Machine().memory;
+    const size_t used = usage_of(index).value_or(0);
+    return give(out, Memory{total, total - used, used});
+  });
+}
+
+Result nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* out) {
+  Memory memory{};
+  const Result result = out == nullptr ? kInvalidArgument : nvmlDeviceGetMemoryInfo(device, &memory);
+  return result != kSuccess ? result
+                            : give(out, MemoryV2{out->version, memory.total, 0, memory.free, memory.used});
+}
+
+Result nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, ProcessV1* records) {
+  return list_processes(device, count, records);
+}
+
+Result nvmlDeviceGetComputeRunningProcesses_v2(Device device, unsigned* count, Process* records) {
+  return list_processes(device, count, records);
+}
+
+Result nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* records) {
+  return list_processes(device, count, records);
+}
+
+// PyTorch insists that these exist.
+Result nvmlDeviceGetNvLinkRemoteDeviceType(Device, unsigned, int*) { return kNotSupported; }
+Result nvmlDeviceGetNvLinkRemotePciInfo_v2(Device, unsigned, void*) { return kNotSupported; }
+Result nvmlDeviceGetGpuFabricInfoV(Device, void*) { return kNotSupported; }
+
+}  // extern "C"
