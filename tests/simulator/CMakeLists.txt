@@ -62,17 +62,34 @@ sim_library(sim_cudart12 NAME cudart SYMBOL_VERSION libcudart.so.12 EXPORTS cuda
 set_target_properties(sim_cudart12 PROPERTIES SUFFIX .so.12)  # The libcudart.so link belongs to 13.
 
 sim_library(sim_cublas NAME cublas_sim EXPORTS cublas* cudnn* simgpu_*
-  SOURCES libraries/cublas.cpp libraries/silence.cpp)
+  SOURCES libraries/cublas.cpp libraries/cudnn.cpp libraries/silence.cpp)
+sim_library(sim_nccl NAME nccl_sim EXPORTS nccl* SOURCES libraries/nccl.cpp)
 target_link_libraries(sim_cublas PRIVATE sim_cudart_static)
+target_link_libraries(sim_nccl PRIVATE sim_cudart_static)
 
 sim_library(sim_nvml NAME nvidia-ml SOVERSION 1 EXPORTS nvml* SOURCES nvml.cpp)
 
 add_executable(simgpu launcher.cpp)
 set_target_properties(simgpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${simulator_folder})
-add_dependencies(simgpu sim_cuda sim_cudart sim_cudart12 sim_cublas sim_nvml)
+add_dependencies(simgpu sim_cuda sim_cudart sim_cudart12 sim_cublas sim_nccl sim_nvml)
 # A runtime finds the driver only when the program runs.
 foreach(target sim_cudart sim_cudart12 sim_cudart_static)
   add_dependencies(${target} sim_cuda)
 endforeach()
 
 add_custom_target(simulator DEPENDS simgpu sim_cudart_static)
+
+# With Catch2 2, tests/CMakeLists.txt builds catch_main.
+find_package(Catch2 REQUIRED)
+add_executable(simulator_test driver_test.cpp)
+target_compile_options(simulator_test PRIVATE -O0)
+target_link_libraries(simulator_test PRIVATE sim_cuda sim_cudart
+  $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,catch_main>)
+add_test(NAME simulator_test COMMAND simgpu $<TARGET_FILE:simulator_test>)
+set_tests_properties(simulator_test PROPERTIES ENVIRONMENT "SIMGPU_DEVICES=2;SIMGPU_MEMORY=16G"
+  ENVIRONMENT_MODIFICATION "CUDA_VISIBLE_DEVICES=unset:")
+
+add_test(NAME simulator/test_simulator.py COMMAND ${SNAPTRACE_CACHE}/tools/bin/python -m pytest -q
+  -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_simulator.py)
+set_tests_properties(simulator/test_simulator.py PROPERTIES TIMEOUT 900
+  ENVIRONMENT "SNAPTRACE_BUILD=${PROJECT_BINARY_DIR};SNAPTRACE_CACHE=${SNAPTRACE_CACHE}")

@@ -23,7 +23,7 @@ Example: SIMGPU_MEMORY=80G simgpu python train.py
 
 // Preloaded, because PyTorch's RPATH would win over the search path. The names are bare, because
 // LD_PRELOAD cannot hold a path with a space.
-constexpr const char* kPreloads = "libcudart.so.13:libcudart.so.12:libcublas_sim.so";
+constexpr const char* kPreloads = "libcudart.so.13:libcudart.so.12:libcublas_sim.so:libnccl_sim.so";
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);

@@ -1,11 +1,10 @@
 // The cuBLAS and cuBLASLt functions whose answers callers read. Their headers are not needed to build.
-#include <cuda_runtime_api.h>
+#include "tests/simulator/libraries/answers.h"
 
-#include <cstddef>
+using namespace snaptrace::sim;
 
 namespace {
 
-constexpr int kSuccess = 0;
 constexpr int kAllocationFailed = 3;
 constexpr int kInvalidValue = 7;
 constexpr size_t kHandleBytes = 128 << 10;
@@ -18,18 +17,6 @@ struct HeuristicResult {
   int reserved[4];
 };
 
-template <typename Out, typename Value>
-int give(Out* out, const Value& value) {
-  if (out == nullptr) return kInvalidValue;
-  *out = value;
-  return kSuccess;
-}
-
-int give_descriptor(void** out) {
-  static int descriptor;
-  return give(out, &descriptor);
-}
-
 }  // namespace
 
 extern "C" {
@@ -37,12 +24,7 @@ extern "C" {
 // A handle is its device memory, which comes through the static runtime as in NVIDIA's library.
 int cublasCreate_v2(void** handle) {
   if (handle == nullptr) return kInvalidValue;
-  // Relaxed, because frameworks make a thread's handle on first use, even under capture.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  cudaThreadExchangeStreamCaptureMode(&mode);
-  const cudaError_t error = cudaMalloc(handle, kHandleBytes);
-  cudaThreadExchangeStreamCaptureMode(&mode);
-  return error == cudaSuccess ? kSuccess : kAllocationFailed;
+  return allocate_relaxed(handle, kHandleBytes) ? kSuccess : kAllocationFailed;
 }
 
 int cublasDestroy_v2(void* handle) { return cudaFree(handle) == cudaSuccess ? kSuccess : kInvalidValue; }

@@ -15,7 +15,7 @@
 
 namespace {
 
-constexpr std::array<std::string_view, 6> kPrefixes{"cublas", "cudnn",    "cufft",
+constexpr std::array<std::string_view, 7> kPrefixes{"nccl",   "cublas",   "cudnn",   "cufft",
                                                     "curand", "cusolver", "cusparse"};
 
 int succeed() { return 0; }
@@ -33,6 +33,11 @@ const link_map* module_of(const void* address) {
   return dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0 ? nullptr : module;
 }
 
+bool has_stand_in(const char* name) {
+  const link_map* definer = module_of(dlsym(RTLD_DEFAULT, name));
+  return definer != nullptr && std::string_view(definer->l_name).ends_with("_sim.so");
+}
+
 // The loader has already made the addresses in a dynamic section absolute.
 uintptr_t dynamic_entry(const link_map& module, ElfW(Sxword) tag) {
   for (const ElfW(Dyn)* entry = module.l_ld; entry->d_tag != DT_NULL; ++entry) {
@@ -47,13 +52,11 @@ void silence(const link_map& module, ElfW(Sxword) table_tag, ElfW(Sxword) size_t
   const std::span table(reinterpret_cast<const ElfW(Rela)*>(dynamic_entry(module, table_tag)),
                         dynamic_entry(module, size_tag) / sizeof(ElfW(Rela)));
   const uintptr_t page_bytes = getpagesize();
-  const link_map* self = module_of(reinterpret_cast<void*>(succeed));
-  void* own_symbols = dlopen(self->l_name, RTLD_LAZY | RTLD_NOLOAD);
   for (const ElfW(Rela) & relocation : table) {
     const size_t index = ELF64_R_SYM(relocation.r_info);
     if (index == 0 || symbols[index].st_shndx != SHN_UNDEF) continue;
     const char* name = names + symbols[index].st_name;
-    if (!is_silenced(name) || dlsym(own_symbols, name) != nullptr) continue;
+    if (!is_silenced(name) || has_stand_in(name)) continue;
     const uintptr_t slot = module.l_addr + relocation.r_offset;
     if (mprotect(reinterpret_cast<void*>(slot & ~(page_bytes - 1)), page_bytes, PROT_READ | PROT_WRITE) !=
         0) {
@@ -62,7 +65,6 @@ void silence(const link_map& module, ElfW(Sxword) table_tag, ElfW(Sxword) size_t
     }
     *reinterpret_cast<int (**)()>(slot) = succeed;
   }
-  dlclose(own_symbols);
 }
 
 // dladdr searches the symbol table, which is too slow for the hundreds of calls that one module makes.

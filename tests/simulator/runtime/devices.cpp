@@ -70,6 +70,14 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, 
   return reply(blocks, 2);
 }
 
+// A launch runs nothing, but like any other call it gives the thread a context.
+cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t) {
+  return remember(ensure_context());
+}
+cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t) {
+  return remember(ensure_context());
+}
+
 // Every module with kernels calls this from a constructor: after its relocation and before its first use.
 void** __cudaRegisterFatBinary(void* binary) {
   if (simgpu_silence_libraries != nullptr) simgpu_silence_libraries(binary);
