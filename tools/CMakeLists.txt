@@ -6,7 +6,14 @@ target_link_libraries(tools_common PUBLIC proto Threads::Threads PRIVATE CLI11::
 set_source_files_properties(command.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS SNAPTRACE_VERSION="${PROJECT_VERSION}")
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/symbolize_main.cpp)
-  add_executable(snaptrace-symbolize symbolize_main.cpp)
-  target_link_libraries(snaptrace-symbolize PRIVATE tools_common symbolizer)
-endif()
+# Turns analyses into text and JSON.
+add_library(tools_output STATIC
+  describe.cpp describe_json.cpp json.cpp options.cpp report.cpp report_json.cpp report_text.cpp)
+target_link_libraries(tools_output PUBLIC tools_common analysis PRIVATE nlohmann_json::nlohmann_json)
+
+file(GLOB commands CONFIGURE_DEPENDS *_command.cpp)
+add_executable(snaptrace main.cpp batch.cpp child.cpp listing.cpp machine.cpp preload.cpp ${commands})
+target_link_libraries(snaptrace PRIVATE tools_output symbolizer ${CMAKE_DL_LIBS})
+
+add_executable(snaptrace-symbolize symbolize_main.cpp)
+target_link_libraries(snaptrace-symbolize PRIVATE tools_common symbolizer)

@@ -13,14 +13,11 @@
 #include "tools/text.h"
 
 namespace snaptrace {
-namespace {
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
 }
-
-}  // namespace
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1 && variable("TERM") != "dumb"; }
 

@@ -7,6 +7,9 @@
 
 namespace snaptrace {
 
+// An environment variable; empty if it is not set.
+std::string_view variable(const char* name);
+
 // True for a terminal that understands escape sequences.
 bool is_terminal(std::FILE* stream);
 

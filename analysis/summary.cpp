@@ -1,0 +1,66 @@
+// Reads the summary off the ledger, which keeps its peaks, its end and its OOMs as it goes.
+#include "analysis/summary.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "analysis/groups.h"
+
+namespace snaptrace {
+
+Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snapshot) {
+  Table<HeapId, HeapState> states;
+  trace.heaps.for_each([&](HeapId, const Heap&) { states.add({snapshot.at}); });
+  for (const Holding& holding : snapshot.holdings) {
+    const Site& site = trace.sites[holding.site];
+    states[site.heap].holdings.push_back(holding);
+    states[site.pool].reserved += holding.usage.bytes;
+  }
+  trace.heaps.for_each([&](HeapId id, const Heap&) { states[id].usage = total(states[id].holdings); });
+  return states;
+}
+
+Summary summarize(Trace& trace, When when, ProgressCallback progress) {
+  Replay replay(trace, std::move(progress));
+  const Ledger& ledger = replay.ledger();
+  const LedgerState& state = ledger.state();
+  std::optional<Snapshot> asked;
+  if (when.kind == When::Kind::kTime && when.time >= replay.start().time) {
+    replay.skip_to({.time = when.time});
+    asked = ledger.snapshot();
+    asked->at.time = when.time;
+  }
+  replay.skip_to();
+  if (when.kind == When::Kind::kOom && !state.ooms.empty()) asked = state.ooms.back().snapshot;
+
+  Summary summary{.last = state.now,
+                  .start = replay.start(),
+                  .python_finalized = state.finalized.has_value(),
+                  .ooms = state.ooms,
+                  .oom_count = state.oom_count,
+                  .unknown_frees = state.unknown_frees};
+  auto peaks = split_by_heap(trace, {{}, ledger.at_peak()});
+  auto ends = split_by_heap(trace, ledger.at_end());
+  auto others = split_by_heap(trace, asked.value_or(Snapshot{}));
+  trace.heaps.for_each([&](HeapId id, const Heap& heap) {
+    const HeapTotals& totals = state.heaps[id];
+    const bool used = totals.allocations > 0 || totals.failures > 0 || totals.errors > 0;
+    if (heap.internal || !used) return;
+    HeapSummary row{id, totals, std::move(peaks[id]), std::move(ends[id])};
+    row.peak.at = totals.peak_at;
+    row.peak.reserved = totals.reserved_at_peak;  // the parent's peak is another moment
+    if (asked) row.asked = std::move(others[id]);
+    if (when.kind == When::Kind::kPeak) row.asked = row.peak;
+    if (when.kind == When::Kind::kEnd) row.asked = row.end;
+    summary.heaps.push_back(std::move(row));
+  });
+  const auto order = [&](const HeapSummary& row) {
+    const Heap& heap = trace.heaps[row.id];
+    return std::tuple(heap.device == kHost, heap.device, heap.parent == HeapId{}, raw(row.id));
+  };
+  std::sort(summary.heaps.begin(), summary.heaps.end(),
+            [&](const HeapSummary& a, const HeapSummary& b) { return order(a) < order(b); });
+  return summary;
+}
+
+}  // namespace snaptrace

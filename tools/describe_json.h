@@ -1,0 +1,31 @@
+// Processes, heaps and stacks as JSON, with the same keys in every command.
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/frames.h"
+#include "tools/json.h"
+
+namespace snaptrace {
+
+// These write members of the current object.
+void write_process_fields(JsonWriter& json, const Trace& trace);
+void write_device_fields(JsonWriter& json, const Device& device);
+void write_heap_fields(JsonWriter& json, const Heap& heap);
+
+// Keeps each frame's JSON, since stacks share most of their frames.
+class StackJson {
+ public:
+  explicit StackJson(const Frames& frames) : frames_(frames) {}
+
+  // An array of all its frames, innermost first.
+  void write_stack(JsonWriter& json, StackId stack);
+  // An object, or null.
+  void write_frame(JsonWriter& json, const ResolvedFrame* frame);
+
+ private:
+  const Frames& frames_;
+  std::unordered_map<const ResolvedFrame*, std::string> written_;
+};
+
+}  // namespace snaptrace

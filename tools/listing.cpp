@@ -1,0 +1,31 @@
+// Joins the entries as they arrive, so that a large folder is never in memory as a whole.
+#include "tools/listing.h"
+
+#include "tools/json.h"
+#include "tools/terminal.h"
+
+namespace snaptrace {
+
+ExitStatus print_each(std::FILE* stream, const std::vector<std::string>& paths, const BatchOptions& options,
+                      Format format,
+                      const std::function<std::string(Trace&, const ProgressCallback&)>& render) {
+  const bool json = format == Format::kJson;
+  bool first = true;
+  const std::vector<std::string> failures =
+      process_traces(paths, options, [&](Trace& trace, const ProgressCallback& progress) {
+        return [&, entry = render(trace, progress)] {
+          if (json) write_text(stream, first ? "{\"processes\":[\n" : ",\n");
+          if (!json && !first) write_text(stream, "\n\n");
+          write_text(stream, entry);
+          first = false;
+        };
+      });
+  if (json && !first) {
+    JsonWriter unreadable;
+    unreadable.array(failures);
+    write_text(stream, "\n],\"unreadable\":" + unreadable.take() + "}\n");
+  }
+  return failures.empty() ? kFine : kFailed;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,30 @@
+// What this machine's CUDA driver and NVML say, if it has them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/records.h"
+
+namespace snaptrace {
+
+struct MachineDevice {
+  Device device;
+  std::optional<Bytes> used;  // by all processes, from NVML
+};
+
+struct Machine {
+  std::optional<uint32_t> cuda_version;       // the newest that the driver supports, as 13000
+  std::string cuda_problem;                   // why there is no driver, or no device
+  std::optional<std::string> driver_version;  // from NVML
+  std::vector<MachineDevice> devices;
+};
+
+// Creates no context, so it takes no memory from a job that is running.
+Machine probe_machine();
+
+// "GPU-8932f937-d72c-...", as nvidia-smi writes it.
+std::string uuid_text(std::string_view raw_uuid);
+
+}  // namespace snaptrace

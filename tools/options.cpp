@@ -1,0 +1,77 @@
+// Parses the shared options' values.
+#include "tools/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "proto/error.h"
+#include "tools/text.h"
+
+namespace snaptrace {
+namespace {
+
+When parse_when(const std::string& text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "peak") return {When::Kind::kPeak};
+  if (word == "end") return {When::Kind::kEnd};
+  if (word == "oom") return {When::Kind::kOom};
+  try {
+    return {When::Kind::kTime, parse_time(word)};
+  } catch (const Error&) {
+    throw Error(fmt::format("'{}' is not peak, end, oom or a time such as 1.5s or 2m30s{}", text,
+                            suggestion(word, {"peak", "end", "oom"})));
+  }
+}
+
+int parse_device(const std::string& text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "host" || word == "cpu") return kHost;
+  const uint64_t index = parse_count(word.starts_with("cuda:") ? word.substr(5) : word);
+  if (index >= limits::kDevices) throw Error(fmt::format("'{}' is too large for a device's number", text));
+  return static_cast<int>(index);
+}
+
+}  // namespace
+
+bool HeapFilter::admits(const Heap& heap) const {
+  return (names.empty() || std::ranges::count(names, lower_case(heap.name)) > 0) &&
+         (devices.empty() || std::ranges::count(devices, heap.device) > 0);
+}
+
+Option format_option(Format& format) {
+  return choice_option("--format", {"text", "json"}, "Default: text",
+                       [&format](size_t index) { format = Format(index); });
+}
+
+Option all_runs_option(bool& all_runs) {
+  return flag_option("--all-runs", "Take every run in a folder, not just the newest", all_runs);
+}
+
+Option all_frames_option(bool& all_frames) {
+  return flag_option("--all-frames", "Show framework and interpreter frames too", all_frames);
+}
+
+Option at_option(When& when) {
+  return {"--at", "peak|end|oom|TIME", "The moment; TIME counts from the process's start. Default: peak",
+          [&when](const std::string& text) { when = parse_when(text); }};
+}
+
+Option heap_option(HeapFilter& filter) {
+  return {"--heap", "NAME", "Only this heap, such as torch.cuda or device. May be repeated",
+          [&filter](const std::string& text) { filter.names.push_back(lower_case(trimmed(text))); }};
+}
+
+Option device_option(HeapFilter& filter) {
+  return {"--device", "N|host", "Only this device. May be repeated",
+          [&filter](const std::string& text) { filter.devices.push_back(parse_device(text)); }};
+}
+
+Option top_option(std::optional<size_t>& top, std::string help) {
+  return {"--top", "N", std::move(help), [&top](const std::string& text) {
+            const uint64_t count = parse_count(text);
+            top = count == 0 ? SIZE_MAX : count;
+          }};
+}
+
+}  // namespace snaptrace

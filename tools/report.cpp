@@ -1,0 +1,35 @@
+// Narrows the summary to what was asked for, and says when that leaves nothing.
+#include "tools/report.h"
+
+#include <fmt/format.h>
+
+#include "tools/describe.h"
+#include "tools/text.h"
+
+namespace snaptrace {
+
+std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
+  Summary summary = summarize(trace, options.when, progress);
+  std::vector<std::string> left_out;
+  std::erase_if(summary.heaps, [&](const HeapSummary& row) {
+    if (options.heaps.admits(trace.heaps[row.id])) return false;
+    left_out.push_back(heap_title(trace.heaps[row.id]));
+    return true;
+  });
+  if (summary.heaps.empty() && !left_out.empty()) {
+    warn(fmt::format("{}: no heap matches; it has {}", trace.path, fmt::join(left_out, ", ")));
+  }
+  if (options.when.kind == When::Kind::kOom && summary.ooms.empty()) {
+    warn(fmt::format("{}: this process never ran out of memory", trace.path));
+  }
+  if (options.when.kind == When::Kind::kTime &&
+      (options.when.time < summary.start.time || options.when.time > summary.last.time)) {
+    warn(fmt::format("{}: its events run from {} to {}", trace.path, time_text(summary.start.time),
+                     time_text(summary.last.time)));
+  }
+  const Frames frames(trace);
+  return options.format == Format::kJson ? report_json(frames, summary, options)
+                                         : report_text(frames, summary, options);
+}
+
+}  // namespace snaptrace

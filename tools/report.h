@@ -1,0 +1,32 @@
+// The report on one process: its heaps' totals, and the lines that held them.
+#pragma once
+
+#include <array>
+
+#include "analysis/groups.h"
+#include "tools/options.h"
+#include "tools/terminal.h"
+
+namespace snaptrace {
+
+// In the order of GroupBy.
+inline constexpr std::array kGroupByNames = {"line", "function", "file", "stack", "library", "op", "thread"};
+
+struct ReportOptions {
+  Format format = Format::kText;
+  GroupBy by = GroupBy::kLine;
+  When when;
+  HeapFilter heaps;
+  std::optional<size_t> top;  // by default ten rows in text, and all in JSON
+  bool all_frames = false;
+  Style style;
+};
+
+// `summary` holds only the heaps that the filter admits.
+std::string report_text(const Frames& frames, const Summary& summary, const ReportOptions& options);
+std::string report_json(const Frames& frames, const Summary& summary, const ReportOptions& options);
+
+// Replays the trace and gives one of the two.
+std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress = {});
+
+}  // namespace snaptrace

@@ -1,0 +1,36 @@
+// The `report` command: its options, and a report for each trace.
+#include <memory>
+
+#include "tools/inputs.h"
+#include "tools/listing.h"
+#include "tools/report.h"
+
+namespace snaptrace {
+
+Command report_command() {
+  struct Settings {
+    ReportOptions report{.style = Style(stdout)};
+    bool all_runs = false;
+  };
+  const auto settings = std::make_shared<Settings>();
+  ReportOptions& report = settings->report;
+  return {.name = "report",
+          .summary = "Show each heap's peak, and the lines that held it",
+          .operands = "[TRACE|DIR]...",
+          .example = "snaptrace report traces/\nsnaptrace report traces/ --at oom --by op --heap torch.cuda",
+          .options = {choice_option("--by", {kGroupByNames.begin(), kGroupByNames.end()},
+                                    "What to add up by. Default: line",
+                                    [&report](size_t index) { report.by = GroupBy(index); }),
+                      at_option(report.when), heap_option(report.heaps), device_option(report.heaps),
+                      top_option(report.top, "Rows in each list; 0 for all. Default: 10, but all in JSON"),
+                      all_frames_option(report.all_frames), all_runs_option(settings->all_runs),
+                      format_option(report.format)},
+          .run = [settings](const std::vector<std::string>& paths) {
+            return print_each(stdout, find_traces(paths, settings->all_runs), {}, settings->report.format,
+                              [&](Trace& trace, const ProgressCallback& progress) {
+                                return render_report(trace, settings->report, progress);
+                              });
+          }};
+}
+
+}  // namespace snaptrace

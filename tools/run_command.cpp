@@ -1,0 +1,122 @@
+// The `run` command: records a program, symbolizes its traces and sums them up.
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <random>
+
+#include "proto/error.h"
+#include "tools/child.h"
+#include "tools/inputs.h"
+#include "tools/listing.h"
+#include "tools/preload.h"
+#include "tools/report.h"
+#include "tools/text.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr size_t kSummaryRows = 5;
+constexpr int kCannotExecute = 126;  // these two are the shell's
+constexpr int kNotFound = 127;
+
+struct Settings {
+  std::string folder;
+  ReportOptions report{.top = kSummaryRows, .style = Style(stderr)};
+  bool quiet = false;
+};
+
+// Better to refuse now than after a week of training.
+void prepare_folder(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) throw Error(fmt::format("cannot write traces to {}: {}", folder, error.message()));
+}
+
+std::string fresh_run_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+}
+
+void explain_nothing(const std::string& program, int wait_status) {
+  if (const std::string obstacle = preload_obstacle(program); !obstacle.empty()) {
+    warn(fmt::format("no trace was written: {} {}, so the recorder cannot be preloaded into it", program,
+                     obstacle));
+  } else if (wait_status != 0) {
+    warn(fmt::format("no trace was written: {} failed before any CUDA call allocated memory", program));
+  } else {
+    warn(fmt::format("no trace was written: {} made no CUDA call that allocates memory", program));
+    warn(
+        "work in a container, on another host or under sudo needs snaptrace run there; "
+        "snaptrace info shows what can be traced here");
+  }
+}
+
+void sum_up(const Settings& settings, const std::vector<std::string>& paths) {
+  const BatchOptions options{
+      .symbols = BatchOptions::Symbols::kInPlace,
+      .symbolize = {.source = variable("SNAPTRACE_SOURCE") != "0", .user_requested = true}};
+  if (settings.quiet) {
+    process_traces(paths, options, [](Trace&, const ProgressCallback&) { return [] {}; });
+    return;
+  }
+  write_text(stderr, "\n");
+  print_each(stderr, paths, options, Format::kText, [&](Trace& trace, const ProgressCallback& progress) {
+    return render_report(trace, settings.report, progress);
+  });
+  write_text(stderr, "\n");
+  warn(fmt::format("wrote {}; for more: {}", count_text(paths.size(), "trace"),
+                   command_text({"snaptrace", "report", paths.size() == 1 ? paths[0] : settings.folder})));
+}
+
+int run(Settings& settings, const std::vector<std::string>& command) {
+  if (command.empty()) throw Error("run needs a program, as in: snaptrace run -- python train.py");
+  if (settings.folder.empty()) settings.folder = variable("SNAPTRACE_OUTPUT");
+  if (settings.folder.empty()) settings.folder = ".";
+  const PreloadName recorder(recorder_path());
+  prepare_folder(settings.folder);
+  const std::string run_id = fresh_run_id();
+  const std::string_view others = variable("LD_PRELOAD");
+  setenv("LD_PRELOAD", fmt::format("{}{}{}", recorder.get(), others.empty() ? "" : ":", others).c_str(), 1);
+  setenv("SNAPTRACE_OUTPUT", std::filesystem::canonical(settings.folder).c_str(), 1);
+  setenv("SNAPTRACE_RUN_ID", run_id.c_str(), 1);
+
+  const ChildResult result = run_child(command);
+  if (result.start_error != 0) {
+    warn(fmt::format("cannot run {}: {}", command[0], std::strerror(result.start_error)));
+    return result.start_error == ENOENT ? kNotFound : kCannotExecute;
+  }
+  // From here on, no trouble of ours may change the exit status.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const std::vector<std::string> paths = traces_of_run(settings.folder, run_id);
+    paths.empty() ? explain_nothing(command[0], result.status) : sum_up(settings, paths);
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+  return end_as(result.status);
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto settings = std::make_shared<Settings>();
+  return {
+      .name = "run",
+      .summary = "Record a program, then sum up its memory on stderr",
+      .operands = "[--] PROGRAM [ARGUMENT]...",
+      .example = "snaptrace run -o traces -- python train.py --epochs 1",
+      .options = {text_option("-o,--output", "DIR", "The folder for traces. Default: $SNAPTRACE_OUTPUT, or .",
+                              settings->folder),
+                  top_option(settings->report.top, "Rows in each list of the summary; 0 for all. Default: 5"),
+                  flag_option("-q,--quiet", "Print no summary", settings->quiet)},
+      .run = [settings](const std::vector<std::string>& command) { return run(*settings, command); },
+      .wraps_program = true};
+}
+
+}  // namespace snaptrace
