@@ -39,7 +39,7 @@ class TableLoader {
     add_code(definitions);
     add_sites(definitions);
     for (const auto& device : definitions.devices()) {
-      check_limit(device.index(), limits::kDevices, "devices");
+      check_limit(size_t{device.index()} + 1, limits::kDevices, "devices");
       t_.devices[device.index()] = {device.index(), device.name(), device.uuid(), {device.capacity()}};
     }
     for (const auto& note : definitions.notes()) {
