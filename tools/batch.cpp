@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <deque>
 #include <future>
 
@@ -21,13 +22,20 @@ size_t usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+void save(const Trace& trace) {
+  if (trace.file.being_written() || trace.file.damaged()) return;
+  write_trace(trace, trace.path);
+  const bool took_ring = std::ranges::any_of(trace.file.chunks(), [](const Chunk& chunk) {
+    return !chunk.on_disk && chunk.header.kind == ChunkKind::kEvents;
+  });
+  if (took_ring) unlink((trace.path + std::string(kRingSuffix)).c_str());
+}
+
 void add_symbols(Trace& trace, Symbolizer& symbolizer, BatchOptions::Symbols wanted) {
   if (wanted == BatchOptions::Symbols::kAsStored || trace.symbolized) return;
   try {
     symbolizer.symbolize(trace);
-    if (wanted == BatchOptions::Symbols::kInPlace && !trace.file.being_written()) {
-      write_trace(trace, trace.path);
-    }
+    if (wanted == BatchOptions::Symbols::kInPlace) save(trace);
   } catch (const Error& error) {
     warn(error.what());  // the figures are still good
   }

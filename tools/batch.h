@@ -18,7 +18,7 @@ struct BatchOptions {
   enum class Symbols {
     kAsStored,
     kInMemory,  // symbolize a trace that needs it
-    kInPlace,   // and save it, unless it is still being written
+    kInPlace,   // and save it, unless it is damaged or still being written
   };
   Symbols symbols = Symbols::kInMemory;
   SymbolizeOptions symbolize;

@@ -1,0 +1,75 @@
+"""Writes the fuzzer's first inputs, which use every message of the format, into a folder."""
+
+import struct
+import sys
+from pathlib import Path
+
+import tracefile as t
+
+RING = 255
+
+
+def recorded():
+    w = t.Writer(rank=1, world_size=2, directory=b"/w", nonce=5)
+    w.definitions.devices.add(name=b"gpu", capacity=99)
+    w.definitions.notes.add(kind=1, text=b"note")
+    w.definitions.facts.add(key=b"k", value=b"v")
+    w.source("/w/a.py", "x\r\n\ty\n", changed=True)
+    w.files.append(t.pb.File(path=b"a.cu", hash=1, lines=[{"number": 3, "text": b"z"}]))
+    pool = w.heap("pool", parent=w.heap())
+    script = w.python("f", "/w/a.py", 2)
+    native = w.native("app", ("g<int>(int)", "a.cu", 3), ("A::operator()()", "a.cu", 4))
+    operator = w.native("/lib/t.so", ("at::_ops::mm::call()", "", 0))
+    sites = [
+        w.site(w.native("app"), w.special(t.CUT), pool=pool),
+        w.site(operator, script, script, heap=pool),
+        w.site(native, w.special(t.AUTOGRAD, "Mm"), script, heap=pool),
+        w.site(native, script),
+    ]
+    w.definitions.sites[3].context = 1
+    blocks = [w.allocate(site, 10 * site) for site in sites]
+    w.free(blocks[1])
+    w.event(t.CANCEL_FREE, 1, blocks[1], 16 + pool)
+    w.event(t.FAILURE, sites[2], t.OUT_OF_MEMORY, 50)
+    w.event(t.REVIVE, sites[0], 1, 1)
+    w.event(t.FINALIZE, 1)
+    w.event(t.DESTROY_CONTEXT, 1, 1)
+    return w
+
+
+def checkpoint():
+    now = {"events": 3, "time": 3000}
+    part = t.pb.Checkpoint(
+        blocks=[0, 1, 7, 10, 1, 1, 2, 8, 20, 2],
+        sites=[1, 10, 1, 10, 1, 0, 0, 0],
+        holdings=[0, 1, 10, 1, 1, 2, 20, 1],
+        heaps=[1, 10, 1, 10, 1, 1, 10, 1, 0, 0, 0, 0, 0, 0],
+    )
+    totals = {"now": now, "finalized": now, "ooms": [{"at": now, "site": 1, "wanted": 5}], "oom_count": 1}
+    return [(t.CHECKPOINT_PART, part), (t.CHECKPOINT, t.pb.Checkpoint(totals=totals))]
+
+
+def ring():
+    definitions = t.pb.Definitions(sites=[{"id": 5, "heap": 1}]).SerializeToString()
+    header = struct.pack("<QQQi36xQ56x", 5, 4, 0, 0, 3)
+    slots = struct.pack("<II24s", 0xF0, len(definitions), definitions)
+    return header + slots + struct.pack("<IIQQQ", t.ALLOCATE, 5, 1, 2, 3) + bytes(64)
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = recorded().write(folder / "scratch", per_chunk=5)
+    *tables, first, second, end = t.Trace(scratch).chunks
+    scratch.unlink()
+    seeds = {
+        "clean": [*tables, first, second, end],
+        "checkpoint": [*tables, first, *checkpoint(), second, end],
+        "capped": [*tables, *checkpoint(), second, end],
+        "killed": [*tables, first, (RING, ring())],
+    }
+    for name, records in seeds.items():
+        bodies = [(kind, m if kind == RING else m.SerializeToString()) for kind, m in records]
+        (folder / name).write_bytes(b"".join(struct.pack("<BH", kind, len(b)) + b for kind, b in bodies))
+
+
+main(Path(sys.argv[1]))

@@ -1,0 +1,88 @@
+"""Which of a folder's traces a command takes, and what it says of a mistyped command line."""
+
+import json
+import re
+
+import pytest
+import rig
+import tracefile
+
+
+def write_all(folder, processes):
+    """Each is (run id, rank, job id, world size). Their pids count from 1, in order of starting."""
+    for pid, (run, rank, job, world) in enumerate(processes, 1):
+        header = {"run_id": run.encode(), "rank": rank, "job_id": job.encode(), "world_size": world}
+        tracefile.Writer(pid=pid, start_unix_micros=pid, **header).write(folder / f"{100 - pid}.snaptrace")
+
+
+def taken(*arguments, **options):
+    result = rig.run(rig.SNAPTRACE, "report", *arguments, "--format", "json", **options)
+    return [p["pid"] for p in json.loads(result.stdout)["processes"]], result.stderr
+
+
+def plain(run):
+    return (run, None, "", None)
+
+
+@pytest.mark.parametrize(
+    "processes, expected",
+    [
+        ([plain("a"), plain("a")], [1, 2]),
+        ([plain("a"), plain("b"), plain("b"), plain("a")], [2, 3]),
+        ([plain(""), plain("")], [2]),
+        ([("a", 1, "", 2), ("b", 0, "", 2)], [2, 1]),
+        ([("a", 0, "", 2), ("b", 1, "", 2), ("c", 0, "", 2), ("d", 1, "", 2)], [3, 4]),
+        ([("a", 0, "old", 2), ("b", 1, "new", 2)], [2]),
+        ([("a", 3, "", 4), ("b", 0, "", 2)], [2]),
+        ([plain("a"), ("b", 0, "", None), ("c", 1, "", None)], [2, 3]),
+        ([plain("a"), ("a", 0, "j", 2), ("a", 0, "j", 2), ("b", 1, "j", 2)], [1, 2, 3, 4]),
+    ],
+)
+def test_the_newest_run_is_taken(tmp_path, processes, expected):
+    write_all(tmp_path, processes)
+    pids, said = taken(tmp_path)
+    assert pids == expected
+    assert ("--all-runs" in said) == (len(expected) < len(processes))
+    pids, said = taken(tmp_path, "--all-runs")
+    assert (len(pids), said) == (len(processes), "")
+
+
+def test_named_files_are_all_taken_once_and_the_default_is_here(tmp_path):
+    write_all(tmp_path, [plain("a"), plain("b")])
+    assert taken("99.snaptrace", "98.snaptrace", "./99.snaptrace", cwd=tmp_path)[0] == [1, 2]
+    assert taken(cwd=tmp_path)[0] == [2]
+
+
+def test_one_bad_trace_does_not_spoil_the_rest(tmp_path):
+    write_all(tmp_path, [("a", rank, "", 40) for rank in range(40)])
+    (tmp_path / "90.snaptrace").write_bytes(b"")
+    pids, said = taken(tmp_path, status=1)
+    assert pids == [pid for pid in range(1, 41) if pid != 10]
+    assert said == f"snaptrace: {tmp_path}/90.snaptrace: the file is empty\n"
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("reprot", "did you mean 'report'?"),
+        ("report --al-frames", "did you mean '--all-frames'?"),
+        ("run --ouput=x true", "did you mean '--output'?"),
+        ("report --by lines", "did you mean 'line'?"),
+        ("report --at soon", "--at: 'soon' is not"),
+        ("report --top=-1", "--top: '-1' is not"),
+        ("report --top", "--top"),
+        ("run", "needs a program"),
+    ],
+)
+def test_usage_errors(words, message):
+    result = rig.run(rig.SNAPTRACE, *words.split(), status=1)
+    assert result.stderr.startswith("snaptrace: ") and message in result.stderr and not result.stdout
+
+
+def test_every_help_has_an_example():
+    overview = rig.run(rig.SNAPTRACE, "--help").stdout
+    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
+    assert {"run", "report", "info"} <= set(commands)
+    for command in commands:
+        assert f"snaptrace {command}" in rig.run(rig.SNAPTRACE, command, "--help").stdout.split("Example:")[1]
+    assert re.fullmatch(r"snaptrace \d+\.\d+\.\d+\n", rig.run(rig.SNAPTRACE, "--version").stdout)
