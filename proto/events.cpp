@@ -75,7 +75,8 @@ Ledger with_sites(const Trace& trace, LedgerState state) {
 }  // namespace
 
 RingProgress read_events(const Trace& trace, const Chunk& chunk, std::vector<Event>& events) {
-  pb::Events columns;
+  // Kept for its capacity: fresh pages for every chunk would cost more than the decoding.
+  thread_local pb::Events columns;
   trace.file.parse(chunk, columns);
   const auto count = static_cast<int>(columns.kinds().size());
   require(columns.kinds().size() <= limits::kEventsPerChunk && columns.time_deltas_size() == count &&
