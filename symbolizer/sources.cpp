@@ -101,6 +101,8 @@ SourceFinder::Result SourceFinder::find(const std::string& path, const WantedSou
     if (same) break;
   }
   if (!text) return {.error = has_text(known) ? 0 : error};
+  // An installed library was built elsewhere: a newer header here is another file, not an edit.
+  if (!same && !known.hash && !wanted.in_user_code) return {};
 
   const auto fact = trace_.facts.find("source");
   const bool withheld = fact != trace_.facts.end() && fact->second == "0";

@@ -122,14 +122,17 @@ class Pass {
   }
 
   void add_sources() {
+    constexpr size_t kMostNamed = 3;  // a tree that has moved takes all its files along
     SourceFinder finder(trace_, options_, first_time_);
+    size_t missing = 0;
     size_t done = 0;
     for (const auto& [path, wanted] : sources_) {
       report(done++, sources_.size(), path);
       const SourceFinder::Result result = finder.find(path, wanted);
       if (result.file && additions_.add(path, *result.file)) improved_.insert(path);
       // Under Python, native frames are mostly the interpreter's, whose source nobody expects.
-      if (result.error != 0 && wanted.in_user_code && !has_python_ && !is_library_path(path)) {
+      if (result.error != 0 && wanted.in_user_code && !has_python_ && !is_library_path(path) &&
+          missing++ < kMostNamed) {
         warn(path, "no source text, because " + why_no_source(result.error));
       }
     }
