@@ -30,6 +30,16 @@ std::string read_at(int fd, uint64_t offset, size_t size) {
   return bytes;
 }
 
+std::string read_to_end(int fd) {
+  constexpr size_t kStep = 16384;
+  std::string bytes;
+  for (size_t before = SIZE_MAX; bytes.size() != before;) {
+    before = bytes.size();
+    bytes += read_at(fd, before, kStep);
+  }
+  return bytes;
+}
+
 std::optional<std::string> read_regular(const std::string& path, size_t limit, struct stat* status) {
   struct stat own {};
   if (!status) status = &own;

@@ -37,6 +37,9 @@ Descriptor open_regular(const std::string& path, struct stat& status);
 // Up to `size` bytes from `offset`; fewer at the end of the file or after an error.
 std::string read_at(int fd, uint64_t offset, size_t size);
 
+// The rest of a file whose size is not known, as those in /proc are.
+std::string read_to_end(int fd);
+
 // A whole regular file. On failure errno is set, to EFBIG if it has more than `limit` bytes.
 std::optional<std::string> read_regular(const std::string& path, size_t limit, struct stat* status = nullptr);
 

@@ -1,0 +1,36 @@
+# Hooks are transparent to the program's exceptions; hooks/scope.h says why and how.
+set(hooks
+  hooks/arrays.cpp hooks/autograd.cpp hooks/contexts.cpp hooks/graphs.cpp hooks/imports.cpp hooks/linear.cpp
+  hooks/lookup.cpp hooks/scope.cpp hooks/stream_ordered.cpp hooks/torch.cpp hooks/virtual_memory.cpp
+  hooks/wrappers.cpp)
+set_source_files_properties(${hooks} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fasynchronous-unwind-tables")
+
+add_custom_command(OUTPUT exports.map
+  COMMAND ${CMAKE_C_COMPILER} -E -P -x c -I ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/exports.map.in
+          -o exports.map
+  DEPENDS exports.map.in hooks/table.inc)
+
+add_library(snaptrace_recorder SHARED
+  ${hooks} hooks/dlsym.S exports.map
+  catalog.cpp cuda_objects.cpp driver.cpp exceptions.cpp guest.cpp physical_memory.cpp pools.cpp recorder.cpp
+  session.cpp settings.cpp startup.cpp
+  loader/elf.cpp loader/module_list.cpp loader/symbols.cpp
+  output/file_capture.cpp output/flusher.cpp output/identity.cpp output/output.cpp output/ring.cpp
+  output/trace_file.cpp
+  stacks/native_memo.cpp stacks/native_walk.cpp stacks/python.cpp stacks/stack_builder.cpp
+  stacks/unwind_rule.cpp)
+set_target_properties(snaptrace_recorder PROPERTIES
+  OUTPUT_NAME snaptrace
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+target_compile_definitions(snaptrace_recorder PRIVATE SNAPTRACE_VERSION="${PROJECT_VERSION}")
+target_compile_options(snaptrace_recorder PRIVATE -ftls-model=initial-exec -ffunction-sections -fdata-sections)
+target_include_directories(snaptrace_recorder SYSTEM PRIVATE ${UNWIND_INCLUDE})
+target_link_libraries(snaptrace_recorder PRIVATE proto_write cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+# A shared libstdc++ would displace the newer one that conda's PyTorch needs.
+target_link_options(snaptrace_recorder PRIVATE
+  -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map,--gc-sections,--as-needed
+  LINKER:-z,defs,-z,now,-z,nodelete)

@@ -1,0 +1,110 @@
+// The interning tables.
+#include "interpose/catalog.h"
+
+namespace snaptrace {
+namespace {
+
+// Half a message, so that one more definition always fits.
+constexpr size_t kLongestText = Ring::kMessageBytes / 2 - 256;
+
+template <typename... Fields>
+uint64_t hash_of(Fields... fields) {
+  uint64_t hash = 0;
+  ((hash = mix(hash, static_cast<uint64_t>(fields))), ...);
+  return hash | 1;
+}
+
+}  // namespace
+
+std::string& Catalog::definitions() {
+  if (pending_.empty() || pending_.back().kind != SlotKind::kDefinitions ||
+      pending_.back().bytes.size() >= Ring::kMessageBytes / 2) {
+    pending_.push_back({SlotKind::kDefinitions});
+  }
+  return pending_.back().bytes;
+}
+
+template <typename Id, typename Row>
+Id Catalog::intern_hashed(FlatMap<Id>& ids, uint64_t key, const Row& row) {
+  if (const Id* known = ids.find(key)) return *known;
+  const auto id = Id(ids.size() + 1);
+  ids.put(key, id);
+  define(definitions(), id, row);
+  return id;
+}
+
+StringId Catalog::intern(std::string_view text) {
+  text = text.substr(0, kLongestText);
+  const auto [entry, added] = strings_.try_emplace(std::string(text), StringId(strings_.size() + 1));
+  if (added) define(definitions(), entry->second, text);
+  return entry->second;
+}
+
+ModuleId Catalog::intern(const Module& module) {
+  const auto [entry, added] = modules_.try_emplace(module, ModuleId(modules_.size() + 1));
+  if (added) {
+    module_rows_.add(&entry->first);
+    define(definitions(), entry->second,
+           {module.path.substr(0, kLongestText / 2), module.build_id.substr(0, kLongestText / 2)});
+  }
+  return entry->second;
+}
+
+FrameId Catalog::intern(const Frame& f) {
+  return intern_hashed(frames_, hash_of(f.kind, f.module, f.address, f.function, f.file, f.line), f);
+}
+
+StackId Catalog::intern(const Stack& stack) {
+  const StackId id = intern_hashed(stacks_, uint64_t{raw(stack.caller)} << 32 | raw(stack.frame), stack);
+  if (!depths_.contains(id)) depths_.add(depths_[stack.caller] + 1);
+  return id;
+}
+
+HeapId Catalog::intern(const Heap& heap) {
+  const auto [entry, added] = heaps_.try_emplace({heap.name, heap.device}, HeapId(heaps_.size() + 1));
+  if (added) define(definitions(), entry->second, heap);
+  return entry->second;
+}
+
+SiteId Catalog::intern(const Site& s) {
+  return intern_hashed(sites_, hash_of(s.stack, s.thread, s.api, s.heap, s.pool, s.space, s.context), s);
+}
+
+ThreadId Catalog::add(const Thread& thread) {
+  if (threads_ < limits::kRows) define(definitions(), ThreadId(++threads_), thread);
+  return ThreadId(threads_);
+}
+
+void Catalog::add(const Note& note) {
+  if (notes_.size() + 1 >= limits::kNotes || !notes_.insert(note.text).second) return;
+  define(definitions(), {note.kind, note.text.substr(0, kLongestText)});
+}
+
+void Catalog::add_fact(std::string_view key, std::string_view value) {
+  if (facts_.emplace(key).second) define_fact(definitions(), key, value);
+}
+
+void Catalog::add(const Device& device) {
+  if (devices_.insert(static_cast<int>(device.index)).second) define(definitions(), device);
+}
+
+void Catalog::add(const ModuleChange& change) { define(definitions(), change); }
+
+bool Catalog::capture(Capture how, const std::string& path) {
+  if (!captured_.insert(path).second) return false;
+  pending_.push_back({SlotKind::kRequest, static_cast<char>(how) + path});
+  return true;
+}
+
+bool Catalog::nearly_full() const {
+  constexpr size_t kMargin = 1 << 16;
+  return stacks_.size() + kMargin > limits::kStacks ||
+         std::max({strings_.size(), frames_.size(), sites_.size()}) + kMargin > limits::kRows;
+}
+
+bool Catalog::publish() {
+  while (!pending_.empty() && ring_.push(pending_.front().kind, pending_.front().bytes)) pending_.pop_front();
+  return pending_.empty();
+}
+
+}  // namespace snaptrace

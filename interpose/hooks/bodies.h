@@ -1,0 +1,107 @@
+// What each hook in table.inc does. Parameters after the first are those of the hooked function.
+// Functions that differ only by trailing parameters share a body: a spare register is passed on unread.
+#pragma once
+
+#include <cuda.h>
+
+#include "interpose/hooks/call.h"
+
+namespace snaptrace::hooks {
+
+// lookup.cpp
+Status get_proc_address(Call&, const char* name, void** function, int version, uint64_t flags, void* status);
+Status get_entry_point(Call&, const char* name, void** function, uint64_t, uint64_t, uint64_t);
+
+// linear.cpp
+struct Extent {
+  size_t width, height, depth;
+};
+struct PitchedPointer {
+  Address pointer;
+  size_t pitch, width, height;
+};
+Status allocate_linear(Call&, Address* out, size_t bytes);
+Status allocate_pitched(Call&, Address* out, size_t* pitch, size_t width, size_t height, unsigned element);
+Status allocate_3d(Call&, PitchedPointer* out, Extent extent);
+Status allocate_managed(Call&, Address* out, size_t bytes, unsigned flags);
+Status allocate_pinned(Call&, Address* out, size_t bytes, unsigned flags);
+Status register_host(Call&, Address pointer, size_t bytes, unsigned flags);
+Status free_pointer(Call&, Address pointer);
+
+// stream_ordered.cpp
+Status allocate_async(Call&, Address* out, size_t bytes, Address stream);
+Status allocate_from_pool(Call&, Address* out, size_t bytes, Address pool, Address stream);
+Status free_async(Call&, Address pointer, Address stream);
+Status create_pool(Call&, Address* out, const CUmemPoolProps* properties);
+Status get_device_pool(Call&, Address* out, int device);
+Status get_located_pool(Call&, Address* out, const CUmemLocation* location, int type);
+
+// virtual_memory.cpp
+Status create_handle(Call&, Address* out, size_t bytes, const CUmemAllocationProp* properties,
+                     uint64_t flags);
+Status import_handle(Call&, Address* out, void* shared, int type);
+Status retain_handle(Call&, Address* out, Address pointer);
+Status release_handle(Call&, Address handle);
+Status map_handle(Call&, Address pointer, size_t bytes, size_t offset, Address handle, uint64_t flags);
+Status unmap_range(Call&, Address pointer, size_t bytes);
+
+// arrays.cpp
+Status create_array(Call&, Address* out, const CUDA_ARRAY_DESCRIPTOR* shape);
+Status create_array_3d(Call&, Address* out, const CUDA_ARRAY3D_DESCRIPTOR* shape);
+Status create_mipmapped_array(Call&, Address* out, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels);
+Status map_external_array(Call&, Address* out, Address memory,
+                          const CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC* array);
+Status destroy_array(Call&, Address array);
+
+// imports.cpp
+Status open_ipc(Call&, Address* out, CUipcMemHandle handle, unsigned flags);
+Status close_ipc(Call&, Address pointer);
+Status import_pool_pointer(Call&, Address* out, Address pool, void* shared);
+Status map_external_buffer(Call&, Address* out, Address memory,
+                           const CUDA_EXTERNAL_MEMORY_BUFFER_DESC* buffer);
+
+// graphs.cpp
+struct NodeParameters {  // the start of CUgraphNodeParams, which CUDA 11's headers lack
+  CUgraphNodeType type;
+  int reserved[3];
+  union {
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+    Address freed;
+  };
+};
+Status add_allocation_node(Call&, void* node, Address graph, void* after, size_t count,
+                           CUDA_MEM_ALLOC_NODE_PARAMS* allocation);
+Status add_free_node(Call&, void* node, Address graph, void* after, size_t count, Address pointer);
+Status add_node(Call&, void* node, Address graph, void* after, size_t count, NodeParameters* parameters);
+Status add_node_with_edges(Call&, void* node, Address graph, void* after, void* edges, size_t count,
+                           NodeParameters* parameters);
+Status instantiate_graph(Call&, Address* out, Address graph, uint64_t, uint64_t, uint64_t);
+Status destroy_graph(Call&, Address graph);
+Status launch_graph(Call&, Address graph, Address stream);
+
+// contexts.cpp
+Status retain_primary_context(Call&, Address* out, int device);
+Status create_context(Call&, Address* out, unsigned flags, int device);
+Status create_context_v3(Call&, Address* out, void* affinities, int count, unsigned flags, int device);
+Status create_context_v4(Call&, Address* out, void* parameters, unsigned flags, int device);
+Status destroy_context(Call&, Address context);
+Status detach_context(Call&, Address context);
+Status reset_primary_context(Call&, int device);
+Status release_primary_context(Call&, uint64_t device_or_green_context);
+
+// torch.cpp
+struct TorchDevice {
+  int8_t type;
+  int8_t index;
+};
+void report_tensor(Call&, Address block, int64_t bytes, size_t allocated, size_t reserved,
+                   TorchDevice device);
+void report_out_of_memory(Call&, int64_t wanted, size_t allocated, size_t reserved, TorchDevice device);
+Address allocate_host_tensor(Call&, size_t bytes);
+void free_host_tensor(Call&, Address block);
+
+// autograd.cpp. A shared_ptr that is passed by reference begins with the pointer.
+void* start_backward(Call&, void* result, void* engine, void* const* task, void* root, void* inputs);
+void evaluate_node(Call&, void* engine, void* const* task, const void* node, void* inputs, void* queue);
+
+}  // namespace snaptrace::hooks

@@ -1,0 +1,85 @@
+// Makes each row of the table into an exported function and a few more that lookups hand out.
+#include "interpose/hooks/wrappers.h"
+
+#include <array>
+
+#include "interpose/hooks/bodies.h"
+#include "interpose/loader/symbols.h"
+
+namespace snaptrace {
+namespace {
+
+enum HookIndex : size_t {
+#define HOOK(symbol, ...) kIndexOf_##symbol,
+#include "interpose/hooks/table.inc"
+};
+
+constexpr size_t kBindings = 4;
+constexpr size_t kExported = kBindings;
+std::atomic<void*> bound[kHookCount][kBindings];
+
+// For a caller that saw our export and concluded that CUDA is there.
+constexpr Status kDriverNotInitialized = 3;
+constexpr Status kRuntimeHasNoDriver = 35;
+
+template <size_t kIndex, auto kBody>
+struct Wrappers;
+
+template <size_t kIndex, typename Result, typename... Arguments, Result (*kBody)(Call&, Arguments...)>
+struct Wrappers<kIndex, kBody> {
+  static constexpr const Hook& kHook = kHooks[kIndex];
+
+  template <size_t kBinding>
+  static Result enter(Arguments... arguments) {
+    const void* frame = __builtin_frame_address(0);
+    void* real = nullptr;
+    if constexpr (kBinding == kExported) {
+      real = NextCache::find(kHook.symbol, reinterpret_cast<uintptr_t>(__builtin_return_address(0)));
+    } else {
+      real = bound[kIndex][kBinding].load(std::memory_order_relaxed);
+    }
+    if (!real) {
+      if constexpr (std::is_same_v<Result, Status>) {
+        return kHook.layer == Layer::kDriver ? kDriverNotInitialized : kRuntimeHasNoDriver;
+      }
+      return Result();
+    }
+    Call call(kHook, reinterpret_cast<const void*>(kBody), real, frame);
+    return call.is_repeat() ? call.direct<Result>(arguments...) : kBody(call, arguments...);
+  }
+
+  static void* address(size_t binding) {
+    static_assert(kBindings == 4);
+    return reinterpret_cast<void*>(std::array{enter<0>, enter<1>, enter<2>, enter<3>}[binding]);
+  }
+};
+
+constexpr void* (*kWrapperAddress[])(size_t) = {
+#define HOOK(symbol, name, layer, version, per_thread, body, effect) \
+  Wrappers<kIndexOf_##symbol, hooks::body>::address,
+#include "interpose/hooks/table.inc"
+};
+
+}  // namespace
+
+// A jump leaves the arguments and the return address as they are, so the table needs no signatures.
+#define HOOK(symbol, name, layer, version, per_thread, body, effect)                              \
+  [[gnu::naked, gnu::visibility("default")]] void export_##symbol() asm(#symbol);                 \
+  void export_##symbol() {                                                                        \
+    asm("jmp %P0" : : "X"(&Wrappers<kIndexOf_##symbol, hooks::body>::template enter<kExported>)); \
+  }
+#include "interpose/hooks/table.inc"
+
+void* wrapper_for(const Hook& hook, void* real) {
+  if (is_our_code(real)) return real;
+  const size_t index = &hook - kHooks;
+  for (size_t binding = 0; binding < kBindings; ++binding) {
+    void* held = nullptr;
+    if (bound[index][binding].compare_exchange_strong(held, real) || held == real) {
+      return kWrapperAddress[index](binding);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,154 @@
+// Symbol lookup and segment facts, straight from a module's memory.
+#include "interpose/loader/elf.h"
+
+#include <algorithm>
+
+#include "interpose/guest.h"
+
+namespace snaptrace {
+namespace {
+
+std::span<const Elf64_Phdr> segments(const dl_phdr_info& module) {
+  return {module.dlpi_phdr, module.dlpi_phnum};
+}
+
+// Not strcmp: a sanitizer's start-up asks dlsym for it while its own copy cannot yet run.
+bool same_text(const char* a, const char* b) {
+  for (; *a == *b; ++a, ++b) {
+    if (*a == 0) return true;
+  }
+  return false;
+}
+
+uint32_t gnu_hash(const char* name) {
+  uint32_t hash = 5381;
+  for (; *name != 0; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+  return hash;
+}
+
+}  // namespace
+
+DynamicSection::DynamicSection(const dl_phdr_info& module)
+    : bias_(module.dlpi_addr),
+      entries_(reinterpret_cast<const Elf64_Dyn*>(segment_address(module, PT_DYNAMIC))) {}
+
+bool DynamicSection::is_ours() const { return entries_ == _DYNAMIC; }
+
+template <typename T>
+const T* DynamicSection::table(int64_t tag) const {
+  for (const Elf64_Dyn* entry = entries_; entry && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != tag) continue;
+    // The loader adds the bias in place, unless the section is read-only, as the vDSO's is.
+    const uintptr_t address = entry->d_un.d_ptr;
+    return reinterpret_cast<const T*>(address < bias_ ? address + bias_ : address);
+  }
+  return nullptr;
+}
+
+Symbol DynamicSection::find(const char* name) const {
+  const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
+  const auto* names = table<char>(DT_STRTAB);
+  if (!symbols || !names) return {};
+  const auto* versions = table<Elf64_Half>(DT_VERSYM);
+  const auto match = [&](uint32_t index) -> Symbol {
+    constexpr Elf64_Half kHiddenVersion = 0x8000;
+    const Elf64_Sym& symbol = symbols[index];
+    if (symbol.st_shndx == SHN_UNDEF || !same_text(names + symbol.st_name, name) ||
+        (versions && (versions[index] & kHiddenVersion) != 0)) {
+      return {};
+    }
+    auto* address = reinterpret_cast<void*>(bias_ + symbol.st_value);
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) address = reinterpret_cast<void* (*)()>(address)();
+    return {address, symbol.st_size};
+  };
+
+  if (const auto* header = table<uint32_t>(DT_GNU_HASH)) {
+    const uint32_t bucket_count = header[0];
+    const uint32_t first_hashed = header[1];
+    const uint32_t* buckets = header + 4 + 2 * header[2];
+    const uint32_t* chain = buckets + bucket_count;
+    if (bucket_count == 0) return {};
+    for (uint32_t i = buckets[gnu_hash(name) % bucket_count]; i != 0; ++i) {
+      if (const Symbol found = match(i); found.address) return found;
+      if ((chain[i - first_hashed] & 1) != 0) break;
+    }
+  } else if (const auto* old_header = table<uint32_t>(DT_HASH)) {
+    for (uint32_t i = 0; i < old_header[1]; ++i) {
+      if (const Symbol found = match(i); found.address) return found;
+    }
+  }
+  return {};
+}
+
+std::string_view DynamicSection::soname() const {
+  for (const Elf64_Dyn* entry = entries_; entry && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_SONAME) return table<char>(DT_STRTAB) + entry->d_un.d_val;
+  }
+  return {};
+}
+
+std::string_view DynamicSection::needed(std::string_view prefix) const {
+  for (const Elf64_Dyn* entry = entries_; entry && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    const std::string_view name = table<char>(DT_STRTAB) + entry->d_un.d_val;
+    if (name.starts_with(prefix)) return name;
+  }
+  return {};
+}
+
+AddressRange loaded_range(const dl_phdr_info& module) {
+  AddressRange range{UINTPTR_MAX, 0};
+  for (const Elf64_Phdr& segment : segments(module)) {
+    if (segment.p_type != PT_LOAD) continue;
+    range.start = std::min(range.start, module.dlpi_addr + segment.p_vaddr);
+    range.end = std::max(range.end, module.dlpi_addr + segment.p_vaddr + segment.p_memsz);
+  }
+  return range;
+}
+
+uintptr_t segment_address(const dl_phdr_info& module, uint32_t type) {
+  for (const Elf64_Phdr& segment : segments(module)) {
+    if (segment.p_type == type) return module.dlpi_addr + segment.p_vaddr;
+  }
+  return 0;
+}
+
+std::string_view build_id(const dl_phdr_info& module) {
+  for (const Elf64_Phdr& segment : segments(module)) {
+    // Tools that edit binaries can leave a note that points outside what is loaded.
+    const bool loaded = std::ranges::any_of(segments(module), [&](const Elf64_Phdr& load) {
+      return load.p_type == PT_LOAD && segment.p_vaddr >= load.p_vaddr &&
+             segment.p_vaddr + segment.p_filesz <= load.p_vaddr + load.p_filesz;
+    });
+    if (segment.p_type != PT_NOTE || !loaded) continue;
+    const size_t padding = segment.p_align == 8 ? 7 : 3;
+    const auto* notes = reinterpret_cast<const char*>(module.dlpi_addr + segment.p_vaddr);
+    for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= segment.p_filesz;) {
+      const auto* note = reinterpret_cast<const Elf64_Nhdr*>(notes + at);
+      const size_t body = (at + sizeof *note + note->n_namesz + padding) & ~padding;
+      if (body + note->n_descsz > segment.p_filesz) break;
+      if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+          same_text(notes + at + sizeof *note, "GNU")) {
+        return {notes + body, note->n_descsz};
+      }
+      at = (body + note->n_descsz + padding) & ~padding;
+    }
+  }
+  return {};
+}
+
+void visit_modules(bool (*visit)(const dl_phdr_info&, void*), void* argument) {
+  struct Visitor {
+    bool (*visit)(const dl_phdr_info&, void*);
+    void* argument;
+  } visitor{visit, argument};
+  const ForkGate gate;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* data) -> int {
+        const auto* v = static_cast<Visitor*>(data);
+        return v->visit(*module, v->argument);
+      },
+      &visitor);
+}
+
+}  // namespace snaptrace

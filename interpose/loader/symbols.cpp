@@ -1,0 +1,109 @@
+// Chooses among the definitions of a name, as the loader would have.
+#include "interpose/loader/symbols.h"
+
+#include "interpose/guest.h"
+#include "interpose/loader/elf.h"
+
+extern "C" const char __ehdr_start[];  // both from the linker
+extern "C" const char _etext[];
+
+namespace snaptrace {
+namespace {
+
+// Two major versions of the CUDA runtime can share a process, and each caller must keep its own.
+constexpr std::string_view kRuntimePrefix = "libcudart";
+
+// Later modules came from dlopen, so their symbols may be private to them.
+size_t startup_modules = SIZE_MAX;
+
+[[gnu::constructor]] void count_startup_modules() {
+  startup_modules = 0;
+  for (const link_map* module = _r_debug.r_map; module; module = module->l_next) ++startup_modules;
+}
+
+}  // namespace
+
+bool is_our_code(const void* address) { return address >= __ehdr_start && address < _etext; }
+
+void* next_at_startup(const char* name) {
+  bool after_us = false;
+  for (const link_map* module = _r_debug.r_map; module; module = module->l_next) {
+    const DynamicSection section(module->l_addr, module->l_ld);
+    if (void* found = after_us ? section.find(name).address : nullptr) return found;
+    after_us = after_us || section.is_ours();
+  }
+  return nullptr;
+}
+
+void* find_next(const char* name, uintptr_t caller) {
+  const ErrnoKeeper keeper;
+  DynamicSection calling(0, nullptr);
+  for_each_module([&](const dl_phdr_info& module) {
+    if (!loaded_range(module).contains(caller)) return false;
+    calling = DynamicSection(module);
+    return true;
+  });
+  const std::string_view wanted_runtime = calling.needed(kRuntimePrefix);
+
+  enum Rank { kNone, kOtherRuntime, kAnyModule, kNeededByCaller, kInCaller, kGlobal };
+  Rank best_rank = kNone;
+  void* best = nullptr;
+  bool after_us = false;
+  size_t index = 0;
+  for_each_module([&](const dl_phdr_info& module) {
+    const DynamicSection section(module);
+    const bool global = index++ < startup_modules;
+    void* found = after_us ? section.find(name).address : nullptr;
+    after_us = after_us || section.is_ours();
+    if (!found) return false;
+    const std::string_view soname = section.soname();
+    Rank rank = kAnyModule;
+    if (!wanted_runtime.empty() && soname.starts_with(kRuntimePrefix) && soname != wanted_runtime) {
+      rank = kOtherRuntime;
+    } else if (global) {
+      rank = kGlobal;
+    } else if (loaded_range(module).contains(caller)) {
+      rank = kInCaller;
+    } else if (!soname.empty() && calling.needed(soname) == soname) {
+      rank = kNeededByCaller;
+    }
+    if (rank > best_rank) {
+      best_rank = rank;
+      best = found;
+    }
+    return rank == kGlobal;
+  });
+  return best;
+}
+
+Symbol find_beside(const char* name, const void* address) {
+  Symbol found;
+  for_each_module([&](const dl_phdr_info& module) {
+    if (!loaded_range(module).contains(reinterpret_cast<uintptr_t>(address))) return false;
+    found = DynamicSection(module).find(name);
+    return true;
+  });
+  return found;
+}
+
+Symbol find_anywhere(const char* name) {
+  Symbol found;
+  for_each_module([&](const dl_phdr_info& module) {
+    if (const DynamicSection section(module); !section.is_ours()) found = section.find(name);
+    return found.address != nullptr;
+  });
+  return found;
+}
+
+void* NextCache::look_up(const char* name, uintptr_t caller, uint64_t key, uint64_t time) {
+  void* target = find_next(name, caller);
+  if (target && UnloadClock::settled(time)) {
+    static std::atomic<uint32_t> turn{0};
+    Entry& entry = sets_[key % kSets][turn++ % kWays];
+    entry.target.store(reinterpret_cast<uintptr_t>(target), std::memory_order_relaxed);
+    entry.check.store(key ^ reinterpret_cast<uintptr_t>(target), std::memory_order_relaxed);
+  }
+  return target;
+}
+
+}  // namespace snaptrace

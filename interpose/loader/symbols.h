@@ -1,0 +1,75 @@
+// Finds the functions that our hooks stand in front of, by reading the loaded modules' own tables.
+// dlsym will not do: it misses RTLD_LOCAL libraries, clears the program's pending dlerror(), and
+// deadlocks on a thread that some library's constructor is waiting for.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "interpose/hash.h"
+
+namespace snaptrace {
+
+struct Symbol {
+  void* address = nullptr;
+  size_t size = 0;
+};
+
+// The next definition among the libraries loaded at start-up. Takes no lock and calls nothing.
+void* next_at_startup(const char* name);
+
+// The definition that the code at `caller` would have been bound to without us. Zero means any code.
+void* find_next(const char* name, uintptr_t caller);
+
+// The definition in the module that holds this address.
+Symbol find_beside(const char* name, const void* address);
+
+// The first definition in any module but ours, the program included.
+Symbol find_anywhere(const char* name);
+
+bool is_our_code(const void* address);
+
+// Changes with every dlclose(), after which an address may mean other code.
+class UnloadClock {
+ public:
+  static uint64_t now() { return word_.load(std::memory_order_acquire); }
+  // False while a dlclose() is under way: what is learnt then must not be kept.
+  static bool settled(uint64_t time) { return (time & kUnderWay) == 0; }
+  static void begin() { word_ += kUnderWay + 2; }
+  static void end() { --word_; }
+
+ private:
+  static constexpr uint64_t kUnderWay = 0xFFFF;
+  static inline std::atomic<uint64_t> word_{0};
+};
+
+// find_next, remembered for each name and caller. `name` is compared by address.
+class NextCache {
+ public:
+  static void* find(const char* name, uintptr_t caller) {
+    const uint64_t time = UnloadClock::now();
+    const uint64_t key = mix(mix(time, name), caller);
+    for (Entry& entry : sets_[key % kSets]) {
+      const uintptr_t target = entry.target.load(std::memory_order_relaxed);
+      if ((entry.check.load(std::memory_order_relaxed) ^ target) == key)
+        return reinterpret_cast<void*>(target);
+    }
+    return look_up(name, caller, key, time);
+  }
+
+ private:
+  // `check` is key ^ target, so a reader that sees half of a write finds no match.
+  struct Entry {
+    std::atomic<uint64_t> check;
+    std::atomic<uintptr_t> target;
+  };
+  static constexpr size_t kSets = 512;
+  static constexpr size_t kWays = 4;
+
+  static void* look_up(const char* name, uintptr_t caller, uint64_t key, uint64_t time);
+
+  alignas(64) static inline Entry sets_[kSets][kWays];
+};
+
+}  // namespace snaptrace

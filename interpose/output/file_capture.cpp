@@ -1,0 +1,41 @@
+// Reads and hashes source files and binaries on the flusher's thread.
+#include "interpose/output/file_capture.h"
+
+#include <cstdlib>
+#include <memory>
+
+#include "interpose/startup.h"
+#include "proto/encode.h"
+#include "proto/file.h"
+
+namespace snaptrace {
+namespace {
+
+std::string real_path(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+  return real ? real.get() : path;
+}
+
+}  // namespace
+
+std::optional<std::string> capture_file(Capture how, const std::string& path) {
+  const Startup& start = startup();
+  const std::string absolute = from_start_directory(path);
+  std::optional<std::string> content;
+  bool changed = false;
+  if (start.script_text && real_path(absolute) == real_path(start.script_path)) {
+    content = start.script_text;
+  } else {
+    struct stat status {};
+    content = read_regular(
+        absolute, how == Capture::kBinary ? limits::kHashedBinaryBytes : limits::kSourceBytes, &status);
+    const int64_t modified = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
+    changed = how != Capture::kBinary && modified > static_cast<int64_t>(start.unix_micros);
+  }
+  if (!content) return std::nullopt;
+  return encode_file(path, content_hash(*content),
+                     how == Capture::kText ? std::optional<std::string_view>(*content) : std::nullopt,
+                     changed);
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,136 @@
+// Reads launchers' variables and /proc.
+#include "interpose/output/identity.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include <cerrno>
+#include <charconv>
+
+#include "interpose/hash.h"
+#include "interpose/startup.h"
+#include "proto/file.h"
+#include "proto/paths.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr size_t kCommandBytes = 65536;
+constexpr size_t kValueBytes = 4096;
+
+constexpr const char* kKeptVariables[] = {
+    "CUDA_VISIBLE_DEVICES",          "CUDA_DEVICE_ORDER",
+    "CUDA_MODULE_LOADING",           "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",       "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "CUBLAS_WORKSPACE_CONFIG",       "NCCL_CUMEM_ENABLE",
+    "XLA_PYTHON_CLIENT_ALLOCATOR",   "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH",
+    "CUPY_GPU_MEMORY_LIMIT",
+};
+
+struct Launcher {
+  const char* rank;
+  const char* local_rank;
+  const char* world_size;
+  const char* job[2];
+};
+
+// The innermost first: torchrun often runs under one of the others.
+constexpr Launcher kLaunchers[] = {
+    {"RANK", "LOCAL_RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID"}},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_LOCAL_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     {"PMIX_NAMESPACE", "SLURM_JOB_ID"}},
+    {"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+};
+
+std::string variable(const char* name) {
+  const char* value = getenv(name);
+  return std::string(std::string_view(value ? value : "").substr(0, kValueBytes));
+}
+
+std::optional<uint32_t> number(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  uint32_t value = 0;
+  if (std::from_chars(text.begin(), text.end(), value).ec != std::errc()) return std::nullopt;
+  return value;
+}
+
+std::string read_proc(const std::string& name) {
+  const Descriptor file(open(("/proc/" + name).c_str(), O_RDONLY | O_CLOEXEC));
+  return read_to_end(file.get());
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    words.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return words;
+}
+
+// Names the oldest ancestor that has us loaded. Passing an id down would change the environment.
+std::string process_tree_id(const Header& header) {
+  constexpr size_t kParentField = 1;  // counted from the one after the name
+  constexpr size_t kStartField = 19;
+  std::string id = std::to_string(header.nonce);
+  std::string pid = "self";
+  do {
+    const std::string status = read_proc(pid + "/stat");
+    const size_t name_end = status.rfind(") ");
+    if (name_end == status.npos) break;
+    const std::vector<std::string> fields = split(std::string_view(status).substr(name_end + 2), ' ');
+    if (fields.size() <= kStartField) break;
+    id = status.substr(0, status.find(' ')) + "-" + fields[kStartField];
+    pid = fields[kParentField];
+  } while (read_proc(pid + "/maps").find("/libsnaptrace.so") != std::string::npos);
+  return header.host + "-" + id;
+}
+
+}  // namespace
+
+Header describe_environment() {
+  Header header{.run_id = variable("SNAPTRACE_RUN_ID")};
+  for (const Launcher& launcher : kLaunchers) {
+    header.rank = number(variable(launcher.rank));
+    if (!header.rank) continue;
+    header.local_rank = number(variable(launcher.local_rank));
+    header.world_size = number(variable(launcher.world_size));
+    for (const char* name : launcher.job) {
+      if (const std::string part = variable(name); !part.empty()) {
+        header.job_id += (header.job_id.empty() ? "" : ".") + part;
+      }
+    }
+    break;
+  }
+  for (const char* name : kKeptVariables) {
+    if (getenv(name)) header.environment.emplace_back(name, variable(name));
+  }
+  header.pid = getpid();
+  header.parent_pid = getppid();
+  header.nonce = mix(mix(read_clock(CLOCK_REALTIME), header.pid), &header);
+  return header;
+}
+
+void describe_process(Header& header) {
+  if (utsname system{}; uname(&system) == 0) header.host = system.nodename;
+  header.command = split(read_proc("thread-self/cmdline").substr(0, kCommandBytes), 0);
+  header.directory = startup().directory;
+  header.start_unix_micros = startup().unix_micros;
+  header.recorder_version = SNAPTRACE_VERSION;
+  if (header.run_id.empty()) header.run_id = process_tree_id(header);
+}
+
+std::string file_stem(const Header& header) {
+  std::string name(base_name(program_invocation_name).substr(0, 64));
+  name.erase(0, name.find_first_not_of(".-"));  // neither hidden nor like a flag
+  std::string stem = (name.empty() ? "program" : name) + "." + header.host + "." + std::to_string(header.pid);
+  std::ranges::replace_if(
+      stem, [](unsigned char c) { return c <= ' ' || c == '/' || c == 0x7F; }, '_');
+  return stem;
+}
+
+}  // namespace snaptrace

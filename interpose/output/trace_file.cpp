@@ -1,0 +1,114 @@
+// Creates and appends to the trace without ever touching a file of the program's.
+#include "interpose/output/trace_file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "proto/format.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr mode_t kPrivate = 0600;  // traces hold source text
+
+void make_folders(const std::string& folder) {
+  for (size_t end = 1; end <= folder.size(); ++end) {
+    if (end == folder.size() || folder[end] == '/') mkdir(folder.substr(0, end).c_str(), 0777);
+  }
+}
+
+// Network file systems stall on mapped writes; copy-on-write ones raise SIGBUS when they are full.
+bool suits_mapping(int fd) {
+  constexpr long kXfs = 0x58465342;
+  constexpr long kOverlay = 0x794C7630;
+  struct statfs system {};
+  return fstatfs(fd, &system) == 0 && (system.f_type == EXT4_SUPER_MAGIC || system.f_type == kXfs ||
+                                       system.f_type == TMPFS_MAGIC || system.f_type == kOverlay);
+}
+
+}  // namespace
+
+bool leave_descriptor_table() {
+  constexpr long kCloseRange = 436;  // older headers have neither name
+  constexpr unsigned kUnshare = 2;
+  return syscall(kCloseRange, 0U, ~0U, kUnshare) == 0;
+}
+
+int TraceFile::create(const std::string& folder, const std::string& stem, bool shared_descriptors) {
+  shared_descriptors_ = shared_descriptors;
+  make_folders(folder);
+  // Pids repeat: after exec, and in every container.
+  for (int attempt = 1;; ++attempt) {
+    path_ = folder + "/" + stem;
+    if (attempt > 1) path_ += "-" + std::to_string(attempt);
+    path_ += kTraceSuffix;
+    Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, kPrivate));
+    if (file) {
+      fstat(file.get(), &identity_);
+      adopt(std::move(file));
+      return 0;
+    }
+    if (errno != EEXIST) return errno;
+  }
+}
+
+void TraceFile::adopt(Descriptor file) {
+  file_ = std::move(file);
+  if (rlimit limit{}; shared_descriptors_ && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    // A program that closes everything reuses the low numbers first.
+    const int high = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024)) - 32;
+    if (Descriptor moved(fcntl(file_.get(), F_DUPFD_CLOEXEC, high)); moved) file_ = std::move(moved);
+  }
+  flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  if (is_ours()) fcntl(file_.get(), F_OFD_SETLK, &lock);
+}
+
+bool TraceFile::is_ours() const {
+  struct stat now {};
+  return fstat(file_.get(), &now) == 0 && now.st_dev == identity_.st_dev && now.st_ino == identity_.st_ino;
+}
+
+int TraceFile::append(std::string_view bytes) {
+  for (int attempt = 0; shared_descriptors_ && !is_ours(); ++attempt) {
+    file_.release();  // the program closed it, and the number may be one of its own by now
+    if (attempt == 8) return EBADF;
+    Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (!file) return errno;
+    adopt(std::move(file));
+  }
+  return write_all(file_.get(), bytes) ? 0 : errno;
+}
+
+void TraceFile::close() {
+  if (is_ours()) {
+    // A forked child may hold a copy of a shared descriptor, and with it the lock.
+    flock lock{.l_type = F_UNLCK, .l_whence = SEEK_SET};
+    fcntl(file_.get(), F_OFD_SETLK, &lock);
+    file_ = Descriptor();
+  }
+  file_.release();
+}
+
+void* TraceFile::map_ring(size_t bytes) {
+  if (!suits_mapping(file_.get())) return nullptr;
+  remove_ring();  // left by an earlier process whose trace has been moved away
+  const std::string path = path_ + std::string(kRingSuffix);
+  const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, kPrivate));
+  void* memory = file && fallocate(file.get(), 0, 0, static_cast<off_t>(bytes)) == 0
+                     ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
+                     : MAP_FAILED;
+  if (memory != MAP_FAILED) return memory;
+  remove_ring();
+  return nullptr;
+}
+
+void TraceFile::remove_ring() { unlink((path_ + std::string(kRingSuffix)).c_str()); }
+
+}  // namespace snaptrace

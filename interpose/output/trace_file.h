@@ -1,0 +1,40 @@
+// The trace and its ring file on disk. Only the flusher's thread touches their descriptors.
+#pragma once
+
+#include <string>
+
+#include "proto/file.h"
+
+namespace snaptrace {
+
+// Gives the calling thread a descriptor table of its own, with nothing in it. Whatever the program
+// then closes, opens or forks, its files and ours cannot meet. Linux has this from 5.9.
+bool leave_descriptor_table();
+
+class TraceFile {
+ public:
+  // Makes the folder, and in it a private file whose name begins with `stem` and is not yet taken.
+  // Returns 0 or an errno.
+  int create(const std::string& folder, const std::string& stem, bool shared_descriptors);
+  // Returns 0 or an errno.
+  int append(std::string_view bytes);
+  // Also ends the lock by which readers know that the trace is still being written.
+  void close();
+
+  // A shared mapping of a new ring file, or null where a write to one could stall or fault.
+  void* map_ring(size_t bytes);
+  void remove_ring();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  void adopt(Descriptor file);
+  bool is_ours() const;
+
+  std::string path_;
+  Descriptor file_;
+  struct stat identity_ {};
+  bool shared_descriptors_ = false;
+};
+
+}  // namespace snaptrace

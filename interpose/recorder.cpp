@@ -1,0 +1,207 @@
+// The hot path: recognise the call from the thread's own cache, read the clock, take a slot.
+#include "interpose/recorder.h"
+
+#include <unistd.h>
+
+#include "interpose/session.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr size_t kMostCachedIds = 1 << 18;
+
+struct ThreadLocals {
+  ThreadCache* cache;
+  bool busy;  // a signal handler that allocates must not enter while we are at work
+};
+constinit thread_local ThreadLocals locals{};
+
+// Unlike a thread_local with a destructor, a key needs nothing of the loader.
+pthread_key_t cache_key() {
+  static pthread_key_t key;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once,
+               [] { pthread_key_create(&key, [](void*) { delete std::exchange(locals.cache, nullptr); }); });
+  return key;
+}
+
+[[gnu::noinline]] bool prepare_thread(Session& session) {
+  const Unnoticed unnoticed;
+  if (!locals.cache || locals.cache->session != &session) {
+    if (locals.cache) current_backward = {};  // forked: its stack id is the parent's
+    delete std::exchange(locals.cache, new ThreadCache{&session});
+    pthread_setspecific(cache_key(), locals.cache);
+  }
+  ThreadCache& thread = *locals.cache;
+  if (thread.id == ThreadId{}) thread.id = session.define_thread();
+  if (thread.id == ThreadId{}) return false;
+  session.refresh(thread);
+  return true;
+}
+
+// The interpreter, if it may be read. Marks the start of its shutdown before anything that it frees.
+inline const Python* running_python(Session& session, ThreadCache& thread) {
+  const Python* python = Python::get();
+  if (!python || !python->finalizing()) return python;
+  if (session.claim_finalization())
+    session.ring().push({EventKind::kFinalize, raw(thread.id), session.now()});
+  return nullptr;
+}
+
+// Runs `work`, which returns false if it had to drop its event without counting it.
+template <typename Work>
+inline void on_this_thread(Session* session, Work work) {
+  if (!session) return;
+  if (locals.busy) return session->ring().count_lost();
+  locals.busy = true;
+  try {
+    const ThreadCache* cache = locals.cache;
+    const bool ready = cache && cache->session == session && cache->unload_time == UnloadClock::now();
+    if (!(ready || prepare_thread(*session)) || !work(*session, *locals.cache)) session->ring().count_lost();
+  } catch (const std::bad_alloc&) {
+    session->ring().close(ENOMEM);  // the tables may be half changed
+  }
+  locals.busy = false;
+}
+
+// A hash of all that decides a call's site, apart from its native stack.
+inline uint64_t call_key(const Source& source, const Placement* placement, const Python* python) {
+  const Backward& backward = current_backward;
+  uint64_t key = mix(mix(source.origin.caller(), source.api), backward.node_type);
+  key = mix(key, raw(backward.caller));
+  if (placement) {
+    key = mix(mix(key, placement->heap), placement->context);
+    key = mix(key, uint64_t{raw(placement->space)} << 32 | static_cast<uint32_t>(placement->device));
+  }
+  return python ? mix(key, python->hash_frames(backward.python_stop)) : key;
+}
+
+inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
+  const Python* python = running_python(session, thread);
+  if (const uint64_t epoch = Python::code_epoch(); epoch != thread.code_epoch) [[unlikely]] {
+    const ErrnoKeeper keeper;
+    thread.code_epoch = epoch;
+    thread.ids.clear();
+  }
+  return session.settings().python_stacks ? python : nullptr;
+}
+
+[[gnu::noinline]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
+                                                      const Source& source, const Placement* placement) {
+  const Unnoticed unnoticed;
+  if (session.settings().native_stacks) Unwinder::load();
+  session.refresh(thread);
+  const Python* python = python_for_stacks(session, thread);
+  uint64_t native = 0;
+  const std::optional<uint32_t> id = session.define_call(thread, source, placement, python, native);
+  if (id && native != 0) {
+    if (thread.ids.size() >= kMostCachedIds) thread.ids.clear();
+    thread.ids.put(mix(call_key(source, placement, python), native) | 1, *id);
+  }
+  return id;
+}
+
+// The call's site, or with no placement its stack.
+inline std::optional<uint32_t> identify(Session& session, ThreadCache& thread, const Source& source,
+                                        const Placement* placement) {
+  const uint64_t key = call_key(source, placement, python_for_stacks(session, thread));
+  const uint64_t native =
+      session.settings().native_stacks ? thread.stacks.find(source.origin, current_backward.native_limit) : 1;
+  if (const uint32_t* id = native != 0 ? thread.ids.find(mix(key, native) | 1) : nullptr) return *id;
+  return define_call(session, thread, source, placement);
+}
+
+inline bool push_free(Session& session, ThreadCache& thread, Space space, uint64_t address) {
+  const Python* python = running_python(session, thread);
+  const EventKind kind = python && python->collecting() ? EventKind::kCollect : EventKind::kFree;
+  session.ring().push({kind, raw(thread.id), session.now(), address, raw(space)});
+  return true;
+}
+
+void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
+  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    running_python(session, thread);
+    session.ring().push({kind, raw(thread.id), session.now(), address, value});
+    return true;
+  });
+}
+
+Session* started_session() {
+  Session* session = Session::current();
+  return session ? session : Session::start();
+}
+
+}  // namespace
+
+void record(EventKind kind, const Source& source, const Placement& placement, uint64_t address,
+            uint64_t value) noexcept {
+  on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
+    const std::optional<uint32_t> site = identify(session, thread, source, &placement);
+    if (site) session.ring().push({kind, *site, session.now(), address, value});
+    return site.has_value();
+  });
+}
+
+void record_free(Space space, uint64_t address) noexcept {
+  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    return push_free(session, thread, space, address);
+  });
+}
+
+void record_pool_free(const Placement& pool, uint64_t address) noexcept {
+  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    const uint64_t key = mix(mix(0, pool.heap), pool.device) | 1;
+    if (const uint32_t* space = thread.ids.find(key))
+      return push_free(session, thread, Space(*space), address);
+    const Unnoticed unnoticed;
+    const std::optional<Space> space = session.define_pool(pool);
+    if (space) thread.ids.put(key, raw(*space));
+    return space && push_free(session, thread, *space, address);
+  });
+}
+
+void record_cancelled_free(Space space, uint64_t address) noexcept {
+  record_for_thread(EventKind::kCancelFree, address, raw(space));
+}
+
+void record_context_end(uint64_t context) noexcept {
+  record_for_thread(EventKind::kDestroyContext, context, 0);
+}
+
+void record_note(NoteKind kind, std::initializer_list<std::string_view> pieces) noexcept {
+  on_this_thread(started_session(), [&](Session& session, ThreadCache&) {
+    const Unnoticed unnoticed;
+    Note note{kind};
+    for (const std::string_view piece : pieces) note.text += piece;
+    session.add_note(note);
+    return true;
+  });
+}
+
+const void* recording_identity() noexcept { return Session::current(); }
+
+bool wants_host_tensors() noexcept {
+  enum Answer { kUnknown, kNo, kYes };
+  static std::atomic<Answer> answer{kUnknown};
+  if (answer.load(std::memory_order_relaxed) == kUnknown) {
+    const Unnoticed unnoticed;
+    const auto has_driver = [] {
+      return find_anywhere("cuInit").address || access("/dev/nvidiactl", F_OK) == 0 ||
+             access("/usr/lib/wsl/lib/libcuda.so.1", F_OK) == 0;
+    };
+    const std::optional<bool> setting = read_settings().cpu;
+    answer = (setting ? *setting : !has_driver()) ? kYes : kNo;
+  }
+  return answer.load(std::memory_order_relaxed) == kYes;
+}
+
+StackId capture_stack(Origin origin) noexcept {
+  StackId stack{};
+  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    stack = StackId(identify(session, thread, {origin}, nullptr).value_or(0));
+    return true;
+  });
+  return stack;
+}
+
+}  // namespace snaptrace

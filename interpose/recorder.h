@@ -1,0 +1,49 @@
+// What hooks call to record events. Nothing here throws, changes errno, or blocks for long.
+#pragma once
+
+#include "interpose/stacks/stack_builder.h"
+#include "ledger/event.h"
+
+namespace snaptrace {
+
+// Where a block is counted. Names are compared by address on the hot path, so they must be constants.
+struct Placement {
+  const char* heap = nullptr;
+  int device = kHost;
+  Space space = Space::kPointer;  // kFirstPool stands for the heap's own space
+  uint64_t context = 0;           // whose end frees the block
+  const char* parent = nullptr;   // for a pool, the heap that it takes memory from
+  bool internal = false;
+};
+
+// The call that is being recorded.
+struct Source {
+  Origin origin;
+  const char* api = nullptr;
+};
+
+// An event that has a site. The first one starts the trace.
+void record(EventKind kind, const Source& source, const Placement& placement, uint64_t address,
+            uint64_t value) noexcept;
+
+// Frees never start a trace: a forked child that only drops what it inherited has none.
+void record_free(Space space, uint64_t address) noexcept;
+void record_pool_free(const Placement& pool, uint64_t address) noexcept;
+void record_cancelled_free(Space space, uint64_t address) noexcept;
+void record_context_end(uint64_t context) noexcept;
+
+// Something that every report should say. Starts the trace.
+void record_note(NoteKind kind, std::initializer_list<std::string_view> pieces) noexcept;
+
+// Null while nothing is being recorded. A forked child's differs from its parent's.
+const void* recording_identity() noexcept;
+// Whether PyTorch's host tensors are recorded.
+bool wants_host_tensors() noexcept;
+
+// The stack of a call that other threads will work for. None if nothing is being recorded yet.
+StackId capture_stack(Origin origin) noexcept;
+
+// The node that the calling thread is evaluating; all zero outside a backward pass.
+inline constinit thread_local Backward current_backward{};
+
+}  // namespace snaptrace

@@ -1,0 +1,86 @@
+// One process's recording. A forked child abandons its parent's, locks and all, and starts its own.
+#pragma once
+
+#include <mutex>
+
+#include "interpose/output/output.h"
+#include "interpose/recorder.h"
+#include "interpose/stacks/native_memo.h"
+#include "interpose/startup.h"
+
+namespace snaptrace {
+
+class Session;
+
+// What lets a thread record without a lock: all of it is the thread's own.
+struct ThreadCache {
+  const Session* session = nullptr;
+  ThreadId id{};
+  uint64_t unload_time = UINT64_MAX;  // of UnloadClock, when `stacks` was last known to hold
+  uint64_t unloads = 0;
+  uint64_t code_epoch = 0;
+  NativeMemo stacks;
+  FlatMap<uint32_t> ids;  // sites, stacks and pool spaces, by a hash of all that decides them
+};
+
+class Session {
+ public:
+  // Null before the first event, and once recording has ended.
+  static Session* current() {
+    Session* session = slot_.session.load(std::memory_order_acquire);
+    return session && !session->ring().closed() ? session : nullptr;
+  }
+  // The same, but starts one if this process has had none.
+  static Session* start();
+  static void finish();
+
+  Ring& ring() { return ring_; }
+  const Settings& settings() const { return settings_; }
+  Micros now() const { return read_clock(CLOCK_MONOTONIC) - start_; }
+  // True for the first caller only.
+  bool claim_finalization() {
+    return !finalized_.load(std::memory_order_relaxed) && !finalized_.exchange(true);
+  }
+
+  // The slow paths. Each gives nothing if its definitions could not be sent.
+  ThreadId define_thread();
+  std::optional<Space> define_pool(const Placement& pool);
+  void add_note(const Note& note);
+  // Brings the modules and the interpreter up to date, and empties the cache if code was unloaded.
+  void refresh(ThreadCache& thread);
+  // The site of this call, or with no placement just its stack. Adds the native stack to the
+  // thread's memo, and sets `native_identity` to what the memo will say of it: zero if nothing.
+  std::optional<uint32_t> define_call(ThreadCache& thread, const Source& source, const Placement* placement,
+                                      const Python* python, uint64_t& native_identity);
+
+ private:
+  // Alone in a page that the kernel clears in a child, even one made without running fork handlers.
+  struct alignas(4096) Slot {
+    std::atomic<Session*> session;
+    std::atomic<bool> claimed;
+    Signal started;
+  };
+  static Slot slot_;
+
+  Session();
+  void find_python();
+  void describe_device(int index);
+  HeapId intern_heap(const Placement& placement);
+  Site describe_site(const Source& source, const Placement& placement);
+
+  const Settings settings_;
+  const Micros start_;
+  Output output_;
+  Ring& ring_;
+  std::atomic<bool> finalized_{false};
+  std::atomic<uint64_t> module_changes_{0};
+  std::atomic<uint64_t> unloads_{0};
+  std::atomic<bool> python_settled_{false};
+
+  // Never held while taking the loader's lock or calling CUDA, either of which may be waiting for us.
+  std::mutex mutex_;
+  Catalog catalog_;
+  StackBuilder stacks_;
+};
+
+}  // namespace snaptrace

@@ -1,0 +1,62 @@
+// Parses settings as people type them. A bad value gets a warning and the default.
+#include "interpose/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "interpose/startup.h"
+
+namespace snaptrace {
+namespace {
+
+// In lower case, without the spaces or the CR that an environment file leaves around it.
+std::string word(const char* name) {
+  const char* value = getenv(name);
+  std::string text = value ? value : "";
+  constexpr const char* kSpace = " \t\r\n";
+  text.erase(text.find_last_not_of(kSpace) + 1);
+  text.erase(0, text.find_first_not_of(kSpace));
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+bool is_one_of(const std::string& text, std::initializer_list<const char*> words) {
+  return std::ranges::find(words, text) != words.end();
+}
+
+void reject(Settings& settings, const char* name, const char* expected) {
+  settings.warnings.push_back(std::string(name) + "=" + word(name) + " is not " + expected +
+                              "; using the default");
+}
+
+std::optional<bool> read_switch(Settings& settings, const char* name) {
+  const std::string text = word(name);
+  if (is_one_of(text, {"1", "true", "yes", "on"})) return true;
+  if (is_one_of(text, {"0", "false", "no", "off"})) return false;
+  if (!text.empty()) reject(settings, name, "0 or 1");
+  return std::nullopt;
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings settings;
+  const char* variable = getenv("SNAPTRACE_OUTPUT");
+  std::string output = variable ? variable : startup().output;
+  if (output.ends_with('\r')) output.pop_back();
+  settings.output = output.empty() ? startup().directory : from_start_directory(output);
+
+  const std::string stacks = word("SNAPTRACE_STACKS");
+  if (is_one_of(stacks, {"all", "python", "native", "none"})) {
+    settings.stacks = stacks;
+    settings.native_stacks = is_one_of(stacks, {"all", "native"});
+    settings.python_stacks = is_one_of(stacks, {"all", "python"});
+  } else if (!stacks.empty()) {
+    reject(settings, "SNAPTRACE_STACKS", "all, python, native or none");
+  }
+  settings.source = read_switch(settings, "SNAPTRACE_SOURCE").value_or(true);
+  settings.cpu = read_switch(settings, "SNAPTRACE_CPU");
+  return settings;
+}
+
+}  // namespace snaptrace

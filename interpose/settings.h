@@ -1,0 +1,22 @@
+// The SNAPTRACE_* variables. They are read at the first event, so a script can still set them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace snaptrace {
+
+struct Settings {
+  std::string output;  // absolute
+  std::string stacks = "all";
+  bool native_stacks = true;
+  bool python_stacks = true;
+  bool source = true;
+  std::optional<bool> cpu;            // unset: on where there is no CUDA driver
+  std::vector<std::string> warnings;  // one for each bad value
+};
+
+Settings read_settings();
+
+}  // namespace snaptrace

@@ -1,0 +1,50 @@
+// Walks the calling thread's native stack with cached unwind rules.
+#pragma once
+
+#include <vector>
+
+#include "interpose/hash.h"
+#include "interpose/stacks/unwind_rule.h"
+
+namespace snaptrace {
+
+// A hook's frame pointer. It leads to the caller's registers: the saved rbp, then the return address.
+struct Origin {
+  const uintptr_t* frame = nullptr;
+
+  uintptr_t caller() const { return frame[1]; }
+};
+
+struct NativeFrame {
+  uintptr_t address;  // inside the call instruction
+  uintptr_t end;      // the frame's stack memory lies below this
+  const LoadedModule* module;
+};
+
+struct StackWord {
+  const uintptr_t* at;
+  uintptr_t value;
+};
+
+struct NativeStack {
+  std::vector<NativeFrame> frames;  // innermost first, without our own
+  bool cut = false;
+  // Every word that the result depends on, in the order read. The same words give the same stack.
+  std::vector<StackWord> words;
+};
+
+class NativeWalker {
+ public:
+  static constexpr size_t kMostFrames = 2048;
+
+  // Stops before a frame that reaches past `limit`, unless that is zero.
+  NativeStack walk(Origin origin, uintptr_t limit, const ModuleList& modules);
+  void forget_rules() { rules_.clear(); }
+
+ private:
+  UnwindRule rule_at(uintptr_t address, const LoadedModule* module);
+
+  FlatMap<UnwindRule> rules_;
+};
+
+}  // namespace snaptrace

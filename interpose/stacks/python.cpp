@@ -1,0 +1,183 @@
+// Finds the interpreter, and decodes its frames and strings.
+#include "interpose/stacks/python.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+namespace snaptrace {
+namespace {
+
+using Dealloc = void (*)(void*);
+
+constexpr size_t kLongestName = 4096;  // in characters
+constexpr uint8_t kOwnedByGenerator = 1;
+constexpr uint8_t kFirstOwnedByInterpreter = 3;  // from 3.12, a marker on the C stack, not a call
+
+std::atomic<Dealloc> original_dealloc{nullptr};
+
+// One for each hash of an address. Odd while a code object there is known to us; a death makes it even.
+std::atomic<uint32_t> code_lives[1 << 16];
+
+std::atomic<uint32_t>& life_of(const void* code) { return code_lives[mix(0, code) % std::size(code_lives)]; }
+
+void append_utf8(std::string& out, uint32_t c) {
+  // Python keeps a file name's undecodable bytes as lone surrogates.
+  if (c < 0x80 || (c >= 0xDC80 && c <= 0xDCFF)) {
+    out += static_cast<char>(c);
+    return;
+  }
+  const int tail = c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+  out += static_cast<char>((0xFF80 >> tail) | (c >> (6 * tail)));
+  for (int i = tail; i-- > 0;) out += static_cast<char>(0x80 | ((c >> (6 * i)) & 0x3F));
+}
+
+}  // namespace
+
+Python::Search Python::search() {
+  auto* code_type = static_cast<char*>(find_anywhere("PyCode_Type").address);
+  // A program can hold a copy of libpython's data, so the module is found by a function.
+  const auto get_version = reinterpret_cast<const char* (*)()>(find_anywhere("Py_GetVersion").address);
+  if (!code_type || !get_version) return {};
+  constexpr uint64_t kTypeIsReady = 1 << 12;
+  if ((field<uint64_t>(code_type, python_offset::kFlags) & kTypeIsReady) == 0) return {.settled = false};
+
+  const void* module = reinterpret_cast<const void*>(get_version);
+  Search result{.version = get_version()};
+  result.version.erase(std::min(result.version.find(' '), result.version.size()));
+  if (get()) return {true, result.version, true};
+
+  auto python = std::make_unique<Python>();
+  if (!result.version.starts_with("3.") || !python->bind(module, std::atoi(result.version.c_str() + 2))) {
+    return result;
+  }
+  // Nothing in a code object tells it from an earlier one at its address, so we hear of each death.
+  std::atomic_ref<Dealloc> dealloc(*reinterpret_cast<Dealloc*>(code_type + python_offset::kDealloc));
+  if (const Dealloc original = dealloc; original != code_died) {
+    original_dealloc = original;
+    dealloc = code_died;
+  }
+  python->version_ = result.version;
+  found_ = python.release();
+  result.supported = true;
+  return result;
+}
+
+bool Python::bind(const void* module, int minor) {
+  const auto* layout = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
+  // A build that traces references has larger object headers.
+  if (layout == std::end(kPythonLayouts) || find_beside("_Py_ForgetReference", module).address) return false;
+  layout_ = *layout;
+  collecting_ = layout_.collecting;
+  if (minor >= 13) {
+    const auto* offsets = static_cast<const char*>(find_anywhere("_PyRuntime").address);
+    if (!offsets || field<uint64_t>(offsets, python_offset::kFreeThreaded) != 0) return false;
+    collecting_ =
+        field<uint64_t>(offsets, layout_.stated_gc) + field<uint64_t>(offsets, layout_.stated_collecting);
+  }
+  const auto bind_one = [&]<typename Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(find_beside(name, module).address);
+    return function != nullptr;
+  };
+  const Symbol eval = find_beside("_PyEval_EvalFrameDefault", module);
+  eval_function_.start = reinterpret_cast<uintptr_t>(eval.address);
+  eval_function_.end = eval_function_.start + eval.size;
+  return bind_one(thread_state_, "PyGILState_GetThisThreadState") &&
+         bind_one(is_finalizing_, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+         bind_one(address_to_line_, "PyCode_Addr2Line");
+}
+
+void Python::check_still_loaded() {
+  const Python* python = get();
+  if (!python) return;
+  const auto* function = reinterpret_cast<const void*>(python->thread_state_);
+  if (find_beside("PyGILState_GetThisThreadState", function).address != function) found_ = nullptr;
+}
+
+void Python::code_died(void* code) {
+  if (std::atomic<uint32_t>& life = life_of(code); (life.load(std::memory_order_relaxed) & 1) != 0) {
+    ++life;
+    ++code_epoch_;
+  }
+  original_dealloc.load()(code);
+}
+
+uint64_t Python::identity(const PythonFrame& frame) {
+  const uint32_t life = life_of(frame.code).fetch_or(1) | 1;
+  return mix(mix(0, frame.code), uint64_t{life} << 32 | static_cast<uint32_t>(frame.offset)) | 1;
+}
+
+std::vector<PythonFrame> Python::frames(const char* stop, bool& cut) const {
+  const PythonLayout& at = layout_;
+  std::vector<PythonFrame> result;
+  size_t anchored = 0;
+  const auto anchor_at = [&](const char* address) {
+    for (; anchored < result.size(); ++anchored)
+      result[anchored].anchor = reinterpret_cast<uintptr_t>(address);
+  };
+  const char* frame = top_frame();
+  // In 3.10 and 3.11, each call of the evaluator links a record that lies on the C stack.
+  const char* cframe =
+      frame && at.minor <= 11 && at.cframe != 0 ? field<const char*>(thread_state_(), at.cframe) : nullptr;
+  for (; frame && frame != stop; frame = field<const char*>(frame, at.previous)) {
+    if (at.minor >= 12 && field<uint8_t>(frame, at.owner) >= kFirstOwnedByInterpreter) {
+      anchor_at(frame);
+      continue;
+    }
+    if (result.size() == kMostFrames) {
+      cut = true;
+      break;
+    }
+    // From 3.14 the low bits are tags.
+    const auto* code = reinterpret_cast<const char*>(field<uintptr_t>(frame, at.code) & ~uintptr_t{3});
+    if (at.minor <= 10) {
+      result.push_back({code, field<int>(frame, at.instruction) * (at.minor == 10 ? 2 : 1), 0});
+    } else {
+      // Frames that have not reached their first real instruction are hidden from tracebacks too.
+      const auto offset = static_cast<int>(field<const char*>(frame, at.instruction) - (code + at.bytecode));
+      if (field<uint8_t>(frame, at.owner) == kOwnedByGenerator ||
+          offset >= 2 * field<int>(code, at.first_traceable)) {
+        result.push_back({code, offset, 0});
+      } else {
+        identity({code, offset, 0});  // it is part of the hash, so its death matters
+      }
+    }
+    if (cframe && (at.minor == 10 || field<bool>(frame, python_offset::kIsEntry))) {
+      anchor_at(cframe);
+      cframe = field<const char*>(cframe, at.cframe_previous);
+    }
+  }
+  if (at.minor >= 10) anchor_at(reinterpret_cast<const char*>(UINTPTR_MAX));
+  return result;
+}
+
+std::string Python::text(const char* string) const {
+  const auto state = field<uint8_t>(string, python_offset::kState);
+  const size_t width = (state >> 2) & 7;
+  const bool compact = (state & 0x20) != 0;
+  const bool ascii = (state & 0x40) != 0;
+  const char* data = compact ? string + (ascii ? layout_.ascii_header : layout_.compact_header)
+                             : field<const char*>(string, layout_.compact_header);
+  const size_t length = std::min(field<size_t>(string, python_offset::kLength), kLongestName);
+  std::string out;
+  for (size_t i = 0; data && width <= sizeof(uint32_t) && i < length; ++i) {
+    uint32_t character = 0;
+    std::memcpy(&character, data + i * width, width);
+    append_utf8(out, character);
+  }
+  return out;
+}
+
+std::string Python::function(const PythonFrame& frame) const {
+  return text(field<const char*>(frame.code, layout_.name));
+}
+
+std::string Python::file(const PythonFrame& frame) const {
+  return text(field<const char*>(frame.code, layout_.file));
+}
+
+uint32_t Python::line(const PythonFrame& frame) const {
+  return std::max(0, address_to_line_(frame.code, frame.offset));
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,105 @@
+// Reads the calling thread's Python frames, without the GIL and without touching a reference count.
+// They hold still while the thread is in our hook, and keep their code objects alive.
+#pragma once
+
+#include <atomic>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "interpose/hash.h"
+#include "interpose/loader/elf.h"
+#include "interpose/stacks/python_layout.h"
+
+namespace snaptrace {
+
+struct PythonFrame {
+  const char* code;
+  int offset;  // into the bytecode, in bytes
+  // An address in the native frame that is running this one. Zero in 3.9, which has one call of
+  // eval_function() for each frame.
+  uintptr_t anchor;
+};
+
+class Python {
+ public:
+  static constexpr size_t kMostFrames = 2048;
+
+  struct Search {
+    bool settled = true;  // false if an interpreter is loaded but has not started yet
+    std::string version;  // empty if there is none
+    bool supported = false;
+  };
+  // Looks for an interpreter among the loaded modules. Call it with no lock held.
+  static Search search();
+  // Null until search() has found a supported one.
+  static const Python* get() { return found_.load(std::memory_order_acquire); }
+  // Call it when modules have been unloaded: one of them may have been the interpreter.
+  static void check_still_loaded();
+
+  // Changes whenever a code object that a stack has named dies, as its address may come back.
+  static uint64_t code_epoch() { return code_epoch_.load(std::memory_order_acquire); }
+  // Unique to this place in this code object, even after the address has been reused.
+  static uint64_t identity(const PythonFrame& frame);
+
+  // Once this is true, other threads' states are being freed and none may be read.
+  bool finalizing() const { return is_finalizing_() != 0; }
+
+  bool collecting() const {
+    const char* thread = thread_state_();
+    return thread && field<int>(field<const char*>(thread, python_offset::kInterpreter), collecting_) != 0;
+  }
+
+  const char* top_frame() const {
+    const char* holder = thread_state_();
+    if (holder && (layout_.minor == 11 || layout_.minor == 12)) {
+      holder = field<const char*>(holder, layout_.cframe);
+    }
+    return holder ? field<const char*>(holder, layout_.top_frame) : nullptr;
+  }
+
+  // Equal for equal stacks within one code_epoch(). Both stop before the frame `stop`.
+  uint64_t hash_frames(const char* stop) const {
+    uint64_t hash = 0;
+    size_t depth = 0;
+    for (const char* frame = top_frame(); frame && frame != stop && depth++ <= 2 * kMostFrames;
+         frame = field<const char*>(frame, layout_.previous)) {
+      hash = layout_.minor >= 11 ? mix(hash, field<uint64_t>(frame, layout_.instruction))
+                                 : mix(mix(hash, field<uint64_t>(frame, layout_.code)),
+                                       field<uint32_t>(frame, layout_.instruction));
+    }
+    return hash;
+  }
+  std::vector<PythonFrame> frames(const char* stop, bool& cut) const;
+
+  std::string function(const PythonFrame& frame) const;
+  std::string file(const PythonFrame& frame) const;
+  uint32_t line(const PythonFrame& frame) const;
+  const std::string& version() const { return version_; }
+  AddressRange eval_function() const { return eval_function_; }
+
+ private:
+  template <typename T>
+  static T field(const char* object, size_t offset) {
+    T value;
+    std::memcpy(&value, object + offset, sizeof value);
+    return value;
+  }
+
+  static void code_died(void* code);
+  bool bind(const void* module, int minor);
+  std::string text(const char* string) const;
+
+  static inline std::atomic<const Python*> found_{nullptr};
+  static inline std::atomic<uint64_t> code_epoch_{0};
+
+  PythonLayout layout_{};
+  std::string version_;
+  size_t collecting_ = 0;
+  AddressRange eval_function_;
+  const char* (*thread_state_)() = nullptr;
+  int (*is_finalizing_)() = nullptr;
+  int (*address_to_line_)(const char*, int) = nullptr;
+};
+
+}  // namespace snaptrace

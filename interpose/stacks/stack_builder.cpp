@@ -1,0 +1,106 @@
+// Turns raw frames into a trace's frames.
+#include "interpose/stacks/stack_builder.h"
+
+#include <cstdlib>
+
+#include "proto/paths.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr size_t kMostPythonPlaces = 1 << 18;
+
+// "N5torch8autograd9generated14AddmmBackward0E" gives "AddmmBackward0".
+std::string_view last_name(const char* mangled) {
+  std::string_view name = mangled;
+  const char* next = mangled + std::strspn(mangled, "*N");
+  while (*next >= '1' && *next <= '9') {
+    char* text = nullptr;
+    const size_t length = std::strtoul(next, &text, 10);
+    name = {text, strnlen(text, length)};
+    next = name.end();
+  }
+  return name;
+}
+
+}  // namespace
+
+void StackBuilder::update_modules(ModuleList list, Micros now) {
+  if (list.changes <= modules_.changes) return;
+  const auto match = [](const ModuleList& in, const LoadedModule& module) {
+    const LoadedModule* found = in.find(module.range.start);
+    return found && found->same_as(module) ? found : nullptr;
+  };
+  for (const LoadedModule& module : modules_.modules) {
+    if (!match(list, module)) catalog_.add(ModuleChange{module.id, module.bias, now, true});
+  }
+  for (LoadedModule& module : list.modules) {
+    if (const LoadedModule* known = match(modules_, module)) {
+      module.id = known->id;
+    } else {
+      module.id = catalog_.intern(Module{absolute_path(module), module.build_id});
+      catalog_.add(ModuleChange{module.id, module.bias, now, false});
+    }
+  }
+  if (list.unloads != modules_.unloads) walker_.forget_rules();
+  modules_ = std::move(list);
+}
+
+FrameId StackBuilder::intern(const NativeFrame& frame) {
+  const LoadedModule* module = frame.module;
+  if (!module) return catalog_.intern(Frame{.address = frame.address});
+  if (module->build_id.empty()) catalog_.capture(Capture::kBinary, catalog_.module(module->id).path);
+  return catalog_.intern(Frame{.module = module->id, .address = frame.address - module->bias});
+}
+
+FrameId StackBuilder::intern(const Python& python, const PythonFrame& frame) {
+  const uint64_t identity = Python::identity(frame);
+  if (const FrameId* known = python_frames_.find(identity)) return *known;
+  const std::string file = python.file(frame);
+  if (!file.empty() && !file.starts_with('<')) {
+    const bool users = !is_library_path(file);
+    const bool first = catalog_.capture(users && settings_.source ? Capture::kText : Capture::kHash, file);
+    new_source_ = new_source_ || (first && users);
+  }
+  const FrameId id = catalog_.intern(Frame{.kind = FrameKind::kPython,
+                                           .function = catalog_.intern(python.function(frame)),
+                                           .file = catalog_.intern(file),
+                                           .line = python.line(frame)});
+  if (python_frames_.size() >= kMostPythonPlaces) python_frames_.clear();
+  python_frames_.put(identity, id);
+  return id;
+}
+
+StackId StackBuilder::build(const NativeStack& native, const Python* python, const Backward& backward) {
+  const auto on_top = [&](StackId caller, FrameId frame) { return catalog_.intern(Stack{caller, frame}); };
+  const auto cut_frame = [&] { return catalog_.intern(Frame{FrameKind::kCut}); };
+  if (catalog_.nearly_full()) return on_top({}, cut_frame());
+
+  bool cut = native.cut;
+  const std::vector<PythonFrame> script =
+      python ? python->frames(backward.python_stop, cut) : std::vector<PythonFrame>();
+  std::vector<FrameId> frames;  // innermost first
+  auto next = script.begin();
+  for (const NativeFrame& frame : native.frames) {
+    if (next != script.end() && next->anchor == 0 && python->eval_function().contains(frame.address)) {
+      frames.push_back(intern(*python, *next++));
+    }
+    while (next != script.end() && next->anchor != 0 && next->anchor < frame.end) {
+      frames.push_back(intern(*python, *next++));
+    }
+    frames.push_back(intern(frame));
+  }
+  for (; next != script.end(); ++next) frames.push_back(intern(*python, *next));
+  if (cut) frames.push_back(cut_frame());
+  if (backward.node_type) {
+    frames.push_back(catalog_.intern(
+        Frame{.kind = FrameKind::kAutograd, .function = catalog_.intern(last_name(backward.node_type))}));
+  }
+
+  StackId stack = backward.caller;
+  if (catalog_.depth(stack) + frames.size() > limits::kStackDepth) stack = on_top({}, cut_frame());
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) stack = on_top(stack, *frame);
+  return stack;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,40 @@
+// What was true when the program started, noted before it can change directory, edit or redirect.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <ctime>
+#include <optional>
+#include <string>
+
+#include "ledger/types.h"
+
+namespace snaptrace {
+
+struct Startup {
+  Micros monotonic = 0;
+  uint64_t unix_micros = 0;
+  std::string directory;
+  std::string output;  // SNAPTRACE_OUTPUT, for a program that clears its environment
+  std::optional<struct stat> standard_error;
+  // The script that Python was started on. People edit it long before the first allocation.
+  std::string script_path;
+  std::optional<std::string> script_text;
+};
+
+// Hooks can run before our constructor does, so the first call takes the notes.
+const Startup& startup();
+
+inline Micros read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<Micros>(time.tv_sec) * 1'000'000 + static_cast<uint32_t>(time.tv_nsec) / 1000;
+}
+
+// Relative paths mean what they did at the start.
+std::string from_start_directory(const std::string& path);
+
+// One line on the standard error that the program started with, if it still has it.
+void warn(const std::string& message);
+
+}  // namespace snaptrace
