@@ -109,7 +109,7 @@ std::string group_name(const Frames& frames, const Group& group, GroupBy by, con
 
 std::string process_heading(const Trace& trace, Micros duration, const Style& style) {
   std::string out =
-      fmt::format("{}\n{}, {}\n", style.strong(shortened(command_text(trace.header.command), 200)),
+      fmt::format("{}\n{}, {} recorded\n", style.strong(shortened(command_text(trace.header.command), 200)),
                   process_name(trace.header), time_text(duration));
   for (const std::string& caveat : caveats(trace)) out += style.caution("! " + shortened(caveat, 600)) + '\n';
   return out;

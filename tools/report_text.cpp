@@ -91,7 +91,8 @@ class TextReport {
       if (heap.parent != HeapId{}) {
         remark = fmt::format("   lies inside {}", shortened(trace_.heaps[heap.parent].name, 40));
       }
-      if (row.totals.failures > 0) remark += fmt::format("   {} refused", number_text(row.totals.failures));
+      if (row.totals.failures > 0)
+        remark += fmt::format("   {} refused", count_text(row.totals.failures, "request"));
       line("{}{}",
            fmt::format(kColumns, shortened(heap.name, 40), size_text(row.totals.peak),
                        size_text(row.end.usage.bytes), number_text(row.totals.allocations)),
@@ -139,7 +140,7 @@ class TextReport {
     for (size_t i = 0; i < groups.size(); ++i) {
       if (i < shown) {
         write_row(groups[i].usage, state, group_name(frames_, groups[i], by, style_));
-        write_details(groups[i], by);
+        write_details(groups[i], by, groups[i].usage.bytes.value < state.usage.bytes.value / 100);
       } else {
         rest.insert(rest.end(), groups[i].members.begin(), groups[i].members.end());
       }
@@ -161,11 +162,13 @@ class TextReport {
     if (!source.empty()) line("{}{}", indent, shortened(source, kSourceWidth));
   }
 
-  void write_details(const Group& group, GroupBy by) {
+  void write_details(const Group& group, GroupBy by, bool minor) {
     const bool is_stack = by == GroupBy::kStack || by == GroupBy::kFoldedStack;
     const ResolvedFrame* own = frames_.digest(stack_of(group)).own;
     if (own && (is_stack || by == GroupBy::kLine)) {
       write_source(*own, fmt::format("{}  ", kIndent));
+      // Beside a pool, a library's few small blocks would take more room than the lines that matter.
+      if (minor && !is_stack && !options_.all_frames && options_.top != SIZE_MAX) return;
       write_ops(group);
     }
     if (options_.all_frames || is_stack) {
@@ -194,15 +197,16 @@ class TextReport {
   // A helper that allocates for the whole program is one line, so what matters is who called it.
   void write_callers(const Group& group) {
     const std::vector<Group> paths = group_holdings(frames_, group.members, GroupBy::kFoldedStack);
-    for (size_t i = 0; i < std::min(paths.size(), kDetails); ++i) {
+    const size_t shown = paths.size() <= kDetails + 1 ? paths.size() : kDetails;
+    for (size_t i = 0; i < shown; ++i) {
       const std::string callers = callers_text(stack_of(paths[i]));
       if (callers.empty()) continue;
       write_note(paths.size() == 1 ? "from " + callers
                                    : fmt::format("{} from {}", size_text(paths[i].usage.bytes), callers));
     }
-    if (paths.size() > kDetails) {
-      write_note(fmt::format("and {}; --by stack shows them",
-                             count_text(paths.size() - kDetails, "more call path")));
+    if (paths.size() > shown) {
+      write_note(
+          fmt::format("and {}; --by stack shows them", count_text(paths.size() - shown, "more call path")));
     }
   }
 
