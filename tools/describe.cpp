@@ -79,7 +79,7 @@ std::string function_of(const ResolvedFrame& frame) {
 std::string frame_text(const Trace& trace, const ResolvedFrame& frame, const Style& style) {
   if (frame.kind == FrameKind::kCut) return style.caution("[stack cut: outer frames are missing]");
   if (frame.kind == FrameKind::kAutograd) return fmt::format("[backward: {}]", function_of(frame));
-  const std::string place = style.place(frame_place(trace, frame));
+  std::string place = style.place(frame_place(trace, frame));
   if (frame.function.empty()) return place;
   return frame.file.empty() ? fmt::format("{} ({})", function_of(frame), place)
                             : fmt::format("{} in {}", place, function_of(frame));
@@ -100,7 +100,7 @@ std::string group_name(const Frames& frames, const Group& group, GroupBy by, con
   }
   if (!digest.own) return "(no stack)";
   const ResolvedFrame& own = *digest.own;
-  const std::string file = style.place(short_path(trace, own.file.empty() ? own.library : own.file));
+  std::string file = style.place(short_path(trace, own.file.empty() ? own.library : own.file));
   if (by == GroupBy::kFile) return file;
   if (by == GroupBy::kFunction && !own.function.empty())
     return fmt::format("{} ({})", function_of(own), file);
