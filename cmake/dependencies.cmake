@@ -21,7 +21,18 @@ find_library(DW_LIBRARY dw REQUIRED)
 find_library(ELF_LIBRARY elf REQUIRED)
 
 # Headers only: a toolkit's, or those that scripts/setup takes from NVIDIA's packages.
-find_path(CUDA_INCLUDE cuda.h REQUIRED
+find_path(CUDA_INCLUDE cuda.h
   HINTS ${SNAPTRACE_CACHE}/cuda/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+if(CUDA_INCLUDE AND EXISTS ${CUDA_INCLUDE}/cuda.h)
+  file(STRINGS ${CUDA_INCLUDE}/cuda.h cuda_13 REGEX "^#define CUDA_VERSION 13")
+endif()
+if(NOT cuda_13)
+  unset(CUDA_INCLUDE CACHE)  # so that the next run looks again
+  message(FATAL_ERROR "snaptrace builds with CUDA 13's headers, whichever CUDA it traces. "
+    "Run scripts/setup, or pass -DCUDA_INCLUDE=FOLDER.")
+endif()
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDA_INCLUDE})
+
+# Optional: only the hardware checks are compiled with it.
+find_program(NVCC nvcc HINTS ${SNAPTRACE_CACHE}/cuda/bin)

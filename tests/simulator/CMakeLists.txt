@@ -70,6 +70,7 @@ target_link_libraries(sim_nccl PRIVATE sim_cudart_static)
 sim_library(sim_nvml NAME nvidia-ml SOVERSION 1 EXPORTS nvml* SOURCES nvml.cpp)
 
 add_executable(simgpu launcher.cpp)
+target_link_options(simgpu PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 set_target_properties(simgpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${simulator_folder})
 add_dependencies(simgpu sim_cuda sim_cudart sim_cudart12 sim_cublas sim_nccl sim_nvml)
 # A runtime finds the driver only when the program runs.
