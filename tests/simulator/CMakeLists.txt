@@ -42,11 +42,11 @@ sim_library(sim_cuda NAME cuda SOVERSION 1 EXPORTS cu* simgpu_* SOURCES
   driver/imports.cpp driver/ledger.cpp driver/memory.cpp driver/pointers.cpp driver/pools.cpp driver/process.cpp
   driver/resolver.cpp driver/streams.cpp driver/virtual_memory.cpp ${derived}/driver_bodies.c)
 
-# The do-nothing bodies come last, so that a linker searching the archive meets the real ones first.
 set(runtime_sources runtime/arrays.cpp runtime/devices.cpp runtime/driver_link.cpp runtime/memory.cpp
-  runtime/streams.cpp ${derived}/runtime_bodies.c)
-add_library(sim_runtime OBJECT ${runtime_sources})
-add_library(sim_cudart_static STATIC runtime/version13.cpp ${runtime_sources})
+  runtime/streams.cpp)
+add_library(sim_runtime OBJECT ${runtime_sources} ${derived}/runtime_bodies.c)
+# Callers come first and the do-nothing bodies last, so that a linker meets the real functions before those.
+add_library(sim_cudart_static STATIC ${runtime_sources} runtime/version13.cpp ${derived}/runtime_bodies.c)
 foreach(target sim_runtime sim_cudart_static)
   sim_sources(${target})
   # Keeps cudaMalloc's own frame on the stack, as in NVIDIA's runtime.

@@ -1,0 +1,34 @@
+"""One array in each of CuPy, JAX and Numba, with what the framework says that it took from CUDA."""
+
+import os
+
+from support import MIB, main, not_run, require
+
+BYTES = 256 * MIB
+kept = []
+
+
+def cupy():
+    module = require("cupy")
+    kept.append(module.empty(BYTES, dtype="uint8"))
+    return {"version": module.__version__, "bytes": module.get_default_memory_pool().total_bytes()}
+
+
+def jax():
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", XLA_PYTHON_CLIENT_ALLOCATOR="bfc")
+    module = require("jax")
+    device = module.devices()[0]
+    if device.platform != "gpu":
+        not_run(f"JAX {module.__version__} has no GPU backend")
+    kept.append(module.device_put(require("numpy").zeros(BYTES, "uint8"), device).block_until_ready())
+    return {"version": module.__version__, "bytes": device.memory_stats()["pool_bytes"]}
+
+
+def numba():
+    module = require("numba")
+    kept.append(require("numba.cuda").device_array(BYTES, dtype=require("numpy").uint8))
+    return {"version": module.__version__, "bytes": kept[0].nbytes}
+
+
+if __name__ == "__main__":
+    main(globals())
