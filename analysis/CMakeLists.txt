@@ -1,2 +1,3 @@
-add_library(analysis STATIC caveats.cpp frames.cpp groups.cpp origin.cpp replay.cpp summary.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(analysis STATIC ${sources})
 target_link_libraries(analysis PUBLIC proto)

@@ -11,9 +11,22 @@ add_library(tools_output STATIC
   describe.cpp describe_json.cpp json.cpp options.cpp report.cpp report_json.cpp report_text.cpp)
 target_link_libraries(tools_output PUBLIC tools_common analysis PRIVATE nlohmann_json::nlohmann_json)
 
-file(GLOB commands CONFIGURE_DEPENDS *_command.cpp)
+# Each NAME_command.cpp, here or in a folder, is a command.
+file(GLOB_RECURSE commands CONFIGURE_DEPENDS *_command.cpp)
+list(TRANSFORM commands REPLACE ".*/(.*)_command.cpp" "X(\\1)" OUTPUT_VARIABLE names)
+list(SORT names)
+list(JOIN names " " names)
+file(CONFIGURE OUTPUT commands.inc CONTENT "${names}\n")
 add_executable(snaptrace main.cpp batch.cpp child.cpp listing.cpp machine.cpp preload.cpp ${commands})
+set_source_files_properties(main.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(snaptrace PRIVATE tools_output symbolizer ${CMAKE_DL_LIBS})
+
+# A larger command has a folder, whose CMakeLists.txt adds its sources and libraries to `snaptrace`.
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder ${folders})
+  cmake_path(GET folder PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
 
 add_executable(snaptrace-symbolize symbolize_main.cpp)
 target_link_libraries(snaptrace-symbolize PRIVATE tools_common symbolizer)

@@ -1,17 +1,17 @@
-// The snaptrace program: the list of its commands.
+// The snaptrace program. The build lists its commands: one for each NAME_command.cpp.
 #include "tools/command.h"
 
-// Each is made by NAME_command(), in tools/NAME_command.cpp.
-#define SNAPTRACE_COMMANDS(X) X(run) X(report) X(info)
-
 namespace snaptrace {
-#define DECLARE(name) Command name##_command();
-SNAPTRACE_COMMANDS(DECLARE)
+#define X(name) Command name##_command();
+#include "commands.inc"
+#undef X
 }  // namespace snaptrace
 
 int main(int argc, char** argv) {
-#define MAKE(name) snaptrace::name##_command(),
+  std::vector<snaptrace::Command> commands;
+#define X(name) commands.push_back(snaptrace::name##_command());
+#include "commands.inc"
   return snaptrace::commands_main("snaptrace", "Find what is using GPU memory, and which line asked for it",
                                   "snaptrace run -o traces -- python train.py\nsnaptrace report traces",
-                                  {SNAPTRACE_COMMANDS(MAKE)}, argc, argv);
+                                  commands, argc, argv);
 }
