@@ -1,0 +1,47 @@
+// A pool's segments at one moment, each with its live blocks and the holes between them.
+#pragma once
+
+#include <vector>
+
+#include "ledger/ledger.h"
+#include "proto/trace.h"
+
+namespace snaptrace {
+
+struct Hole {
+  uint64_t address = 0;
+  Bytes size;
+};
+
+struct Segment {
+  uint64_t address = 0;
+  Bytes size;
+  SiteId site{};            // that reserved it, or its first part
+  bool expandable = false;  // made of adjacent virtual-memory mappings
+  bool small = false;       // of PyTorch's small pool
+  Bytes used;
+  std::vector<Block> blocks;  // both in order of address
+  std::vector<Hole> holes;
+
+  Bytes free() const { return size - used; }
+  Bytes largest_hole() const;
+};
+
+struct SegmentMap {
+  HeapId pool{};
+  Moment at;
+  std::vector<Segment> segments;  // in order of address
+  std::vector<Block> loose;       // live blocks that lie in no known segment
+  Bytes reserved;                 // the sums over the segments
+  Bytes used;
+
+  Bytes free() const { return reserved - used; }
+};
+
+// PyTorch serves requests up to this size from small segments, and larger ones never.
+inline constexpr Bytes kSmallRequest{1 << 20};
+
+// Takes time in proportion to the live blocks of all heaps.
+SegmentMap segment_map(const Trace& trace, const LedgerState& state, HeapId pool);
+
+}  // namespace snaptrace
