@@ -59,7 +59,7 @@ def bytes_where(groups, wanted):
 def last_words(result):
     lines = [line for line in result.stderr.splitlines() if line.strip()]
     own = [line for line in lines if not line.startswith("snaptrace:")]
-    return (own or lines or ["no message"])[-1].strip()
+    return (own or lines or [f"exit {result.returncode}"])[-1].strip()
 
 
 def facts_of(result):
@@ -151,7 +151,7 @@ class Kit:
         if result.returncode != 0:
             self.traces += folder.glob("*.snaptrace")
             self.untraced(*under, *command, env=env)
-            raise Failed(f"exit {result.returncode}, only with snaptrace: {last_words(result)}")
+            raise Failed(f"it fails only with snaptrace, status {result.returncode}: {last_words(result)}")
         facts = facts_of(result)
         paths = list(folder.glob(f"*.{facts['pid']}.snaptrace"))
         expect(paths, "no trace was written")
