@@ -27,8 +27,8 @@ class Block(nn.Module):
         attended = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         hidden = nn.functional.gelu(self.up(self.norm2(x)))
-        x = x + self.down(hidden)
-        return x
+        result: Tensor = x + self.down(hidden)
+        return result
 
 
 class Transformer(nn.Module):
