@@ -65,8 +65,9 @@ Python::Search Python::search() {
 
 bool Python::bind(const void* module, int minor) {
   const auto* layout = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
-  // A build that traces references has larger object headers.
-  if (layout == std::end(kPythonLayouts) || find_beside("_Py_ForgetReference", module).address) return false;
+  if (layout == std::end(kPythonLayouts)) return false;
+  // Until 3.13, a build that traces references has larger object headers.
+  if (minor < 13 && find_beside("_Py_ForgetReference", module).address) return false;
   layout_ = *layout;
   collecting_ = layout_.collecting;
   if (minor >= 13) {

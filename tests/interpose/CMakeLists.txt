@@ -1,0 +1,46 @@
+snaptrace_unit_test(ring_test
+  SOURCES ring_test.cpp ${PROJECT_SOURCE_DIR}/interpose/output/ring.cpp ${PROJECT_SOURCE_DIR}/interpose/guest.cpp
+  LIBRARIES Threads::Threads)
+target_compile_options(ring_test PRIVATE -fsanitize=thread)
+target_link_options(ring_test PRIVATE -fsanitize=thread)
+set_tests_properties(ring_test PROPERTIES TIMEOUT 120)
+
+add_custom_target(interpose_programs)
+
+function(test_program name source)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -g)
+  target_link_libraries(${name} PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
+  add_dependencies(interpose_programs ${name})
+endfunction()
+
+function(test_library name source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "OPTIONS;LIBRARIES")
+  add_library(${name} SHARED ${source})
+  target_compile_options(${name} PRIVATE -g ${arg_OPTIONS})
+  target_link_libraries(${name} PRIVATE cuda_headers ${CMAKE_DL_LIBS} ${arg_LIBRARIES})
+  add_dependencies(interpose_programs ${name})
+endfunction()
+
+test_library(plugin_a programs/plugin.cpp OPTIONS -DPLUGIN_BYTES=100 -DPLUGIN_FUNCTION=in_a LIBRARIES sim_cudart)
+test_library(plugin_b programs/plugin.cpp OPTIONS -DPLUGIN_BYTES=200 -DPLUGIN_FUNCTION=in_b LIBRARIES sim_cudart)
+test_library(plugin_12 programs/plugin.cpp OPTIONS -DPLUGIN_BYTES=300 -DPLUGIN_FUNCTION=in_12 LIBRARIES sim_cudart12)
+test_library(plugin_odd programs/plugin.cpp OPTIONS -DPLUGIN_BYTES=400 -DPLUGIN_FUNCTION=in_odd LIBRARIES odd_runtime)
+set_target_properties(plugin_a PROPERTIES BUILD_RPATH "$ORIGIN")
+test_library(forwarder_1 programs/forwarder.c OPTIONS -O0 -DLINK=1)
+test_library(forwarder_10 programs/forwarder.c OPTIONS -O0 -DLINK=10)
+test_library(other_preload programs/other_preload.c)
+test_library(bad_disk programs/bad_disk.c)
+test_library(odd_runtime programs/odd_runtime.cpp)
+set_target_properties(odd_runtime PROPERTIES OUTPUT_NAME cudart_odd)
+
+test_program(hook_table hook_table.cpp)
+test_program(runtime_shared programs/runtime_calls.cpp sim_cudart)
+test_program(runtime_static programs/runtime_calls.cpp sim_cudart_static)
+test_program(stacks programs/stacks.cpp sim_cudart)
+test_program(processes programs/processes.cpp sim_cudart)
+test_program(hostile programs/hostile.cpp sim_cudart)
+test_program(unwinding programs/unwinding.cpp odd_runtime)
+test_program(c_host programs/c_host.c)
+
+snaptrace_pytest()

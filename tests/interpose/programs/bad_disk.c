@@ -1,0 +1,39 @@
+// A preload that makes the trace's disk misbehave, as BAD_DISK says, once BAD_DISK_AFTER bytes are written.
+//   full     writes fail with ENOSPC, the first of them half way
+//   stuck    writes never return, unless the file BAD_DISK_RECOVERS appears
+//   network  the file system calls itself NFS
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static int is_mode(const char* mode) { return strcmp(getenv("BAD_DISK"), mode) == 0; }
+
+ssize_t write(int fd, const void* bytes, size_t size) {
+  static size_t written;
+  char thread[16] = "";
+  prctl(PR_GET_NAME, thread);
+  if (strcmp(thread, "snaptrace-flush") != 0 || is_mode("network"))
+    return syscall(SYS_write, fd, bytes, size);
+
+  const size_t room = strtoul(getenv("BAD_DISK_AFTER"), NULL, 10);
+  if (is_mode("full") && written + size > room) {
+    size = room - written;
+    errno = ENOSPC;
+    if (size == 0) return -1;
+  }
+  const char* recovers = getenv("BAD_DISK_RECOVERS");
+  while (is_mode("stuck") && written >= room && !(recovers && access(recovers, F_OK) == 0)) usleep(1000);
+  written += size;
+  return syscall(SYS_write, fd, bytes, size);
+}
+
+int fstatfs(int fd, struct statfs* system) {
+  const int result = (int)syscall(SYS_fstatfs, fd, system);
+  if (is_mode("network")) system->f_type = 0x6969;
+  return result;
+}

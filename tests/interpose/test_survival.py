@@ -1,0 +1,174 @@
+"""What is left when the program or its disk ends badly."""
+
+import contextlib
+import random
+import resource
+import shutil
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+import recording
+import rig
+import tracefile
+from recording import PROGRAMS, record
+
+STEPS = (PROGRAMS / "processes", "in-steps")
+
+
+def device(folder):
+    return rig.heap(rig.report(folder), "device")
+
+
+def text(folder):
+    return rig.run(rig.SNAPTRACE, "report", folder).stdout
+
+
+@contextlib.contextmanager
+def running(folder, *command, **env):
+    env = {"LD_PRELOAD": rig.LIBRARY, "LD_LIBRARY_PATH": rig.SIMULATOR, "SNAPTRACE_OUTPUT": folder} | env
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([str(word) for word in command], env=rig.environment(**env), **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def bad_disk(mode, after=0, **more):
+    preload = f"{rig.LIBRARY} {PROGRAMS}/libbad_disk.so"
+    return {"LD_PRELOAD": preload, "BAD_DISK": mode, "BAD_DISK_AFTER": after} | more
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_200_kills_under_load_lose_nothing(tmp_path):
+    moments = random.Random(1)
+    counters, folder = tmp_path / "returned", tmp_path / "out"
+    for _ in range(200):
+        counters.write_bytes(bytes(24))
+        with running(folder, PROGRAMS / "processes", "until-killed", counters, SIMGPU_DEVICES=3) as process:
+            process.stdout.readline()
+            time.sleep(moments.uniform(0, 0.2) ** 2 * 2)
+        (report,) = rig.snaptrace_json("report", folder, "--top", "1")["processes"]
+        assert (report["complete"], report["lost_events"]) == (False, 0)
+        recorded = {heap["device"]: heap for heap in report["heaps"]}
+        # Each thread has a device of its own. Its last pair of calls may be recorded without having returned.
+        for thread, returned in enumerate(struct.unpack("3Q", counters.read_bytes())):
+            heap = recorded.get(thread, {"allocations": 0, "frees": 0})
+            assert returned <= heap["frees"] <= heap["allocations"] <= returned + 1
+        shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize(
+    ("how", "status"),
+    [
+        ("kill", -signal.SIGKILL),
+        ("segfault", -signal.SIGSEGV),
+        ("abort", -signal.SIGABRT),
+        ("_exit", 5),
+        ("exec", 0),
+    ],
+)
+def test_unclean_ends(tmp_path, how, status):
+    record(tmp_path, PROGRAMS / "processes", "end-badly", how, status=status, cwd=tmp_path)
+    for _ in "raw", "symbolized":
+        assert device(tmp_path)["live_bytes"] == 10_000
+        assert "did not end cleanly" in text(tmp_path)
+        rig.run(rig.SYMBOLIZE, tmp_path)
+    assert list(tmp_path.glob("*.ring")) == []
+
+
+def test_a_running_program_is_readable_and_its_trace_is_not_replaced(tmp_path):
+    with running(tmp_path, *STEPS, 10, 5) as process:
+        process.stdout.readline()
+        eventually(lambda: "still running" in text(tmp_path) and rig.report(tmp_path)["heaps"])
+        assert "being written" in rig.run(rig.SYMBOLIZE, tmp_path, status=1).stderr
+        process.communicate(b"\n\n")
+    assert device(tmp_path)["allocations"] == 15
+    assert list(tmp_path.glob("*.ring")) == []
+
+
+def test_a_network_file_system_gets_no_ring_file_and_is_still_kept_up_to_date(tmp_path):
+    with running(tmp_path, *STEPS, 1000, **bad_disk("network")) as process:
+        process.stdout.readline()
+        assert list(tmp_path.glob("*.ring")) == []
+        eventually(lambda: [h["frees"] for h in rig.report(tmp_path)["heaps"]] == [1000])
+    assert device(tmp_path)["allocations"] == 1000
+    assert "last moments may be missing" in text(tmp_path)
+
+
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_dead_disk_never_hangs_the_program(tmp_path, after):
+    result = record(tmp_path, *STEPS, 200_000, env=bad_disk("stuck", after), input="", status=7)
+    assert result.stdout == "done\n"
+    if after:
+        report = rig.report(tmp_path)
+        heap = rig.heap(report, "device")
+        assert report["lost_events"] == 400_000 - heap["allocations"] - heap["frees"] > 0
+        assert not report["complete"]
+
+
+def test_a_disk_that_comes_back_is_used_again(tmp_path):
+    env = bad_disk("stuck", 1, BAD_DISK_RECOVERS=tmp_path / "back")
+    with running(tmp_path, *STEPS, 100_000, 100_000, **env) as process:
+        process.stdout.readline()
+        (tmp_path / "back").touch()
+        eventually(lambda: (report := rig.report(tmp_path))["heaps"] and report["lost_events"] > 0)
+        process.communicate(b"\n\n")
+    report = rig.report(tmp_path)
+    heap = rig.heap(report, "device")
+    assert heap["allocations"] > 150_000
+    kinds = [event.kind for event in recording.only_trace(tmp_path).events]
+    assert report["lost_events"] == 400_000 - kinds.count(tracefile.ALLOCATE) - kinds.count(tracefile.FREE)
+    assert not report["complete"]
+    assert f"{report['lost_events']:,}" in text(tmp_path)
+
+
+def assert_one_warning(result, *words):
+    assert result.stdout == "done\n"
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("snaptrace: ")
+    assert all(word in line for word in words), line
+
+
+def test_a_full_disk(tmp_path):
+    result = record(tmp_path, *STEPS, 400_000, env=bad_disk("full", 300_000), input="", status=7)
+    assert_one_warning(result, "No space left on device")
+    assert 0 < device(tmp_path)["allocations"] < 400_000
+    assert "recording stopped early: No space left on device" in text(tmp_path)
+
+
+def test_a_limit_on_file_size(tmp_path):
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    assert_one_warning(record(tmp_path, *STEPS, 400_000, preexec_fn=limit, input="", status=7), "too large")
+    assert device(tmp_path)["allocations"] > 0
+    assert not rig.report(tmp_path)["complete"]
+
+
+def test_a_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    result = record(
+        tmp_path, *STEPS, 200_000, env={"SNAPTRACE_OUTPUT": tmp_path / "file/out"}, input="", status=7
+    )
+    assert_one_warning(result, "file/out", "Not a directory")
+
+
+@pytest.mark.parametrize("name", ["SNAPTRACE_STACKS", "SNAPTRACE_SOURCE", "SNAPTRACE_CPU"])
+def test_a_bad_setting_gets_one_warning_and_the_default(tmp_path, name):
+    assert_one_warning(
+        record(tmp_path, *STEPS, 3, env={name: "may\x1bbe"}, input="", status=7), f"{name}=may?be"
+    )
+    trace = recording.only_trace(tmp_path)
+    assert all(recording.stack_of(trace, event) for event in recording.allocations(trace))
+    assert device(tmp_path)["allocations"] == 3
