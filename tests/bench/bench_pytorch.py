@@ -1,0 +1,115 @@
+"""A transformer's training on the simulator, where kernels cost nothing, against PyTorch's own recorder."""
+
+import json
+import random
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+
+import rig
+from measure import MB, Row, timed, traced
+
+TURN_STEPS = 5
+TENSORS = 110_000
+
+
+class Contestant:
+    def __init__(self, pytorch_stacks="off", env=None):
+        command = [rig.SIMGPU, rig.TORCH_PYTHON, Path(__file__).with_name("contestant.py"), pytorch_stacks]
+        env = rig.environment(PYTHONHASHSEED=0, OMP_NUM_THREADS=1, **(env or {}))
+        self.process = subprocess.Popen(
+            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.latest = None
+
+    def ask(self, request):
+        print(request, file=self.process.stdin, flush=True)
+        self.latest = json.loads(self.process.stdout.readline())
+        return self.latest
+
+    def microseconds_per_tensor(self):
+        turn = self.ask(f"steps {TURN_STEPS}")
+        return 1e6 * turn["seconds"] / turn["tensors"]
+
+    def seconds_to_exit(self):
+        start = time.perf_counter()
+        self.process.communicate()
+        assert self.process.returncode == 0
+        return time.perf_counter() - start
+
+
+def heat(folder, order):
+    """All take turns until each has made TENSORS tensors. Returns them, and what each added per tensor."""
+    contestants = {
+        "untraced": Contestant(),
+        "pytorch all": Contestant("all"),
+        "pytorch python": Contestant("python"),
+    }
+    for stacks in "all", "python":
+        contestants[stacks] = Contestant(env=traced(folder / stacks, SNAPTRACE_STACKS=stacks))
+    for contestant in contestants.values():
+        contestant.ask(f"steps {TURN_STEPS}")
+    added = {name: [] for name in contestants}
+    while contestants["untraced"].latest["total"] < TENSORS:
+        names = order.sample(list(contestants), len(contestants))
+        costs = {name: contestants[name].microseconds_per_tensor() for name in names}
+        for name, cost in costs.items():
+            added[name].append(cost - costs["untraced"])
+    return contestants, {name: median(costs) for name, costs in added.items()}
+
+
+def rows(folder, options):
+    # One process can run a few percent faster than its twin all its life, so there are several heats.
+    order = random.Random(1)
+    added, exits = [], []
+    for number in range(options.repeats):
+        shutil.rmtree(folder / "all", ignore_errors=True)
+        contestants, costs = heat(folder, order)
+        added.append(costs)
+        grown = {
+            name: c.latest["rss"] - contestants["untraced"].latest["rss"] for name, c in contestants.items()
+        }
+        tensors = contestants["all"].latest["total"]
+        if number == 0:
+            dump = contestants["pytorch all"].ask(f"dump {folder / 'snapshot.pickle'}")
+        for name in "pytorch all", "pytorch python", "python":
+            contestants[name].process.kill()
+            contestants[name].process.wait()
+        exits.append(contestants["all"].seconds_to_exit() - contestants["untraced"].seconds_to_exit())
+
+    def typical(name):
+        return median(costs[name] for costs in added)
+
+    (trace,) = rig.traces(folder / "all")
+    report = rig.report(trace)
+    assert report["complete"] and rig.heap(report, "torch.cuda")["allocations"] == tensors
+    pickled = (folder / "snapshot.pickle").stat().st_size / tensors
+    for stacks, what, ratio in ("all", "native and Python", 1 / 8), ("python", "Python", 1 / 10):
+        peer = typical(f"pytorch {stacks}")
+        yield Row(f"added per tensor, {what} stacks", typical(stacks), "µs", peer, "PyTorch", ratio)
+    yield Row("disk per tensor", trace.stat().st_size / tensors, "bytes", pickled, "PyTorch", most=16)
+    yield Row(
+        "host memory after 110,000 tensors",
+        grown["all"] / MB,
+        "MB",
+        grown["pytorch all"] / MB,
+        "PyTorch",
+        most=32,
+    )
+    yield Row("added at exit", median(exits), "s", dump["seconds"], "PyTorch's dump", most=0.1)
+    yield Row("symbolizing that trace", timed(rig.SYMBOLIZE, trace)[0], "s", most=2)
+
+
+def long_rows(folder, _options):
+    plain, ours = Contestant(), Contestant(env=traced(folder / "long"))
+    per_step = [c.ask("steps 10")["tensors"] / 10 for c in (plain, ours) * 2][-1]
+    # The untraced twin is flat by then, so it need not go all the way.
+    plain.ask(f"steps {int(TENSORS / per_step)}")
+    ours.ask(f"steps {int(100 * TENSORS / per_step)}")
+    yield Row(
+        "host memory after 11 million tensors", (ours.latest["rss"] - plain.latest["rss"]) / MB, "MB", most=32
+    )
+    plain.seconds_to_exit()
+    ours.seconds_to_exit()

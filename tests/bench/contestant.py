@@ -1,0 +1,46 @@
+"""Trains a transformer on request, one line in and one line out, so that several can take turns.
+
+usage: contestant.py off|all|python    how PyTorch's own recorder is set
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+
+def memory(field):
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.split(field + ":")[1].split()[0])
+
+
+def step():
+    model(batch).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def tensors():
+    return torch.cuda.memory_stats()["allocation.all.allocated"]
+
+
+if sys.argv[1] != "off":
+    torch.cuda.memory._record_memory_history(stacks=sys.argv[1])
+model = nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True), 6).cuda()
+optimizer = torch.optim.AdamW(model.parameters())
+batch = torch.empty(32, 128, 256, device="cuda")
+
+for request in sys.stdin:
+    verb, argument = request.split(maxsplit=1)
+    before, start = tensors(), time.perf_counter()
+    if verb == "steps":
+        for _ in range(int(argument)):
+            step()
+    else:
+        torch.cuda.memory._dump_snapshot(argument.strip())
+    seconds = time.perf_counter() - start
+    answer = {"seconds": seconds, "tensors": tensors() - before, "total": tensors()}
+    print(json.dumps(answer | {"rss": memory("VmRSS"), "peak_rss": memory("VmHWM")}), flush=True)

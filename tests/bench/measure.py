@@ -1,0 +1,57 @@
+"""What the benchmarks share: the table's rows, and timing a command."""
+
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+
+import rig
+
+MB = 1e6
+
+
+@dataclass
+class Row:
+    what: str
+    ours: float
+    unit: str
+    peer: "float | None" = None
+    peer_name: str = ""
+    most_ratio: "float | None" = None
+    most: "float | None" = None
+
+    def missed(self):
+        if self.most_ratio is not None:
+            return self.ours > self.most_ratio * self.peer
+        return self.most is not None and self.ours > self.most
+
+    def cells(self):
+        def amount(value):
+            return f"{value:.3g} {self.unit}" if abs(value) < 1000 else f"{value:,.0f} {self.unit}"
+
+        target = ""
+        if self.most_ratio is not None:
+            target = f"ratio ≤ {self.most_ratio:.3g}"
+        elif self.most is not None:
+            target = f"≤ {amount(self.most)}"
+        if target:
+            target += ": MISSED" if self.missed() else ": met"
+        if self.peer is None:
+            return self.what, amount(self.ours), "", "", target
+        peer = f"{amount(self.peer)} ({self.peer_name})"
+        return self.what, amount(self.ours), peer, f"{self.ours / self.peer:.2g}", target
+
+
+def traced(folder, **more):
+    return {"LD_PRELOAD": rig.LIBRARY, "SNAPTRACE_OUTPUT": folder} | more
+
+
+def timed(*command, env=None, statuses=(0,)):
+    """The wall time in seconds and the peak resident bytes of a command, whose output is dropped."""
+    start = time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([str(word) for word in command], env=rig.environment(**(env or {})), **quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode in statuses, command
+    return time.perf_counter() - start, usage.ru_maxrss * 1024
