@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "interpose/session.h"
 
 namespace snaptrace {
@@ -15,6 +17,15 @@ struct ThreadLocals {
   bool busy;  // a signal handler that allocates must not enter while we are at work
 };
 constinit thread_local ThreadLocals locals{};
+
+std::atomic<bool> exiting{false};
+
+// Handlers run in reverse order, and a runtime has registered its own by the time it allocates.
+void watch_for_exit(const Placement* placement) {
+  static std::atomic<bool> watching{false};
+  const bool from_a_context = placement && placement->context != 0;
+  if (from_a_context && !watching.exchange(true)) std::atexit([] { exiting = true; });
+}
 
 // Unlike a thread_local with a destructor, a key needs nothing of the loader.
 pthread_key_t cache_key() {
@@ -89,6 +100,7 @@ inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
 [[gnu::noinline]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
                                                       const Source& source, const Placement* placement) {
   const Unnoticed unnoticed;
+  watch_for_exit(placement);
   if (session.settings().native_stacks) Unwinder::load();
   session.refresh(thread);
   const Python* python = python_for_stacks(session, thread);
@@ -179,6 +191,8 @@ void record_note(NoteKind kind, std::initializer_list<std::string_view> pieces) 
 }
 
 const void* recording_identity() noexcept { return Session::current(); }
+
+bool is_exiting() noexcept { return exiting; }
 
 bool wants_host_tensors() noexcept {
   enum Answer { kUnknown, kNo, kYes };

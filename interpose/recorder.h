@@ -37,6 +37,8 @@ void record_note(NoteKind kind, std::initializer_list<std::string_view> pieces) 
 
 // Null while nothing is being recorded. A forked child's differs from its parent's.
 const void* recording_identity() noexcept;
+// True once exit() is under way, and before the exit handler of any runtime that has allocated.
+bool is_exiting() noexcept;
 // Whether PyTorch's host tensors are recorded.
 bool wants_host_tensors() noexcept;
 

@@ -63,7 +63,8 @@ Status reset_primary_context(Call& call, int device) {
 // A green context holds a reference to a primary one, on a device that its end does not name.
 Status release_primary_context(Call& call, uint64_t device_or_green_context) {
   const Status status = call.forward(device_or_green_context);
-  if (status != 0) return status;
+  // The runtime lets go of its context as the program exits, which must not erase the program's leaks.
+  if (status != 0 || is_exiting()) return status;
   for (auto device = objects::primary_after(-1); device; device = objects::primary_after(*device)) {
     if (driver::is_primary_context_active(*device) == false)
       context_ended(objects::deactivate_primary(*device));

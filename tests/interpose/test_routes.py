@@ -57,6 +57,23 @@ def test_a_program_linked_to_the_driver(tmp_path):
     recording.assert_matches_ledger(tmp_path, rig.report(tmp_path))
 
 
+def test_a_runtime_that_releases_its_context_at_exit_does_not_hide_a_leak(tmp_path):
+    (tmp_path / "leak.c").write_text("""
+        int cuInit(int), cuDevicePrimaryCtxRetain(void*, int), cuDevicePrimaryCtxRelease_v2(int);
+        int cuCtxSetCurrent(long), cuMemAlloc_v2(void*, long), atexit(void (*)(void));
+        void release(void) { cuDevicePrimaryCtxRelease_v2(0); }
+        int main(void) {
+          long context, block;
+          return cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+                 atexit(release) || cuMemAlloc_v2(&block, 10);
+        }""")
+    rig.run("cc", "leak.c", rig.SIMULATOR / "libcuda.so.1", "-o", "leak", cwd=tmp_path)
+    record(tmp_path, tmp_path / "leak")
+    process = rig.report(tmp_path)
+    assert rig.heap(rig.ledger(tmp_path, process["pid"]), "device")["live_bytes"] == 0
+    assert rig.heap(process, "device")["live_bytes"] == 10
+
+
 def test_nvidias_own_static_runtime_is_handed_our_wrappers(tmp_path):
     """It cannot allocate on the simulator, so the program searches its own memory for our addresses."""
     (tmp_path / "real.cu").write_text(r"""

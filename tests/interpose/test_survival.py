@@ -129,7 +129,7 @@ def test_a_disk_that_comes_back_is_used_again(tmp_path):
     kinds = [event.kind for event in recording.only_trace(tmp_path).events]
     assert report["lost_events"] == 400_000 - kinds.count(tracefile.ALLOCATE) - kinds.count(tracefile.FREE)
     assert not report["complete"]
-    assert f"{report['lost_events']:,}" in text(tmp_path)
+    assert f"{report['lost_events']} events" in text(tmp_path).replace(",", "")
 
 
 def assert_one_warning(result, *words):
