@@ -1,4 +1,5 @@
 // The hot path: recognise the call from the thread's own cache, read the clock, take a slot.
+// Between two tensors PyTorch evicts most of the caches, so this code is inlined and kept together.
 #include "interpose/recorder.h"
 
 #include <unistd.h>
@@ -36,7 +37,7 @@ pthread_key_t cache_key() {
   return key;
 }
 
-[[gnu::noinline]] bool prepare_thread(Session& session) {
+[[gnu::noinline, gnu::cold]] bool prepare_thread(Session& session) {
   const Unnoticed unnoticed;
   if (!locals.cache || locals.cache->session != &session) {
     if (locals.cache) current_backward = {};  // forked: its stack id is the parent's
@@ -51,7 +52,7 @@ pthread_key_t cache_key() {
 }
 
 // The interpreter, if it may be read. Marks the start of its shutdown before anything that it frees.
-inline const Python* running_python(Session& session, ThreadCache& thread) {
+[[gnu::always_inline]] inline const Python* running_python(Session& session, ThreadCache& thread) {
   const Python* python = Python::get();
   if (!python || !python->finalizing()) return python;
   if (session.claim_finalization())
@@ -61,7 +62,7 @@ inline const Python* running_python(Session& session, ThreadCache& thread) {
 
 // Runs `work`, which returns false if it had to drop its event without counting it.
 template <typename Work>
-inline void on_this_thread(Session* session, Work work) {
+[[gnu::always_inline]] inline void on_this_thread(Session* session, Work work) {
   if (!session) return;
   if (locals.busy) return session->ring().count_lost();
   locals.busy = true;
@@ -76,9 +77,10 @@ inline void on_this_thread(Session* session, Work work) {
 }
 
 // A hash of all that decides a call's site, apart from its native stack.
-inline uint64_t call_key(const Source& source, const Placement* placement, const Python* python) {
+[[gnu::always_inline]] inline uint64_t call_key(const Source& source, const Placement* placement,
+                                                const Python* python) {
   const Backward& backward = current_backward;
-  uint64_t key = mix(mix(source.origin.caller(), source.api), backward.node_type);
+  uint64_t key = mix(mix(source.origin.caller(), source.api), backward.node_vtable);
   key = mix(key, raw(backward.caller));
   if (placement) {
     key = mix(mix(key, placement->heap), placement->context);
@@ -87,7 +89,7 @@ inline uint64_t call_key(const Source& source, const Placement* placement, const
   return python ? mix(key, python->hash_frames(backward.python_stop)) : key;
 }
 
-inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
+[[gnu::always_inline]] inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
   const Python* python = running_python(session, thread);
   if (const uint64_t epoch = Python::code_epoch(); epoch != thread.code_epoch) [[unlikely]] {
     const ErrnoKeeper keeper;
@@ -97,8 +99,9 @@ inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
   return session.settings().python_stacks ? python : nullptr;
 }
 
-[[gnu::noinline]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
-                                                      const Source& source, const Placement* placement) {
+[[gnu::noinline, gnu::cold]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
+                                                                 const Source& source,
+                                                                 const Placement* placement) {
   const Unnoticed unnoticed;
   watch_for_exit(placement);
   if (session.settings().native_stacks) Unwinder::load();
@@ -114,8 +117,9 @@ inline const Python* python_for_stacks(Session& session, ThreadCache& thread) {
 }
 
 // The call's site, or with no placement its stack.
-inline std::optional<uint32_t> identify(Session& session, ThreadCache& thread, const Source& source,
-                                        const Placement* placement) {
+[[gnu::always_inline]] inline std::optional<uint32_t> identify(Session& session, ThreadCache& thread,
+                                                               const Source& source,
+                                                               const Placement* placement) {
   const uint64_t key = call_key(source, placement, python_for_stacks(session, thread));
   const uint64_t native =
       session.settings().native_stacks ? thread.stacks.find(source.origin, current_backward.native_limit) : 1;
@@ -123,7 +127,8 @@ inline std::optional<uint32_t> identify(Session& session, ThreadCache& thread, c
   return define_call(session, thread, source, placement);
 }
 
-inline bool push_free(Session& session, ThreadCache& thread, Space space, uint64_t address) {
+[[gnu::always_inline]] inline bool push_free(Session& session, ThreadCache& thread, Space space,
+                                             uint64_t address) {
   const Python* python = running_python(session, thread);
   const EventKind kind = python && python->collecting() ? EventKind::kCollect : EventKind::kFree;
   session.ring().push({kind, raw(thread.id), session.now(), address, raw(space)});
@@ -145,8 +150,8 @@ Session* started_session() {
 
 }  // namespace
 
-void record(EventKind kind, const Source& source, const Placement& placement, uint64_t address,
-            uint64_t value) noexcept {
+[[gnu::hot]] void record(EventKind kind, const Source& source, const Placement& placement, uint64_t address,
+                         uint64_t value) noexcept {
   on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
     const std::optional<uint32_t> site = identify(session, thread, source, &placement);
     if (site) session.ring().push({kind, *site, session.now(), address, value});
@@ -154,13 +159,13 @@ void record(EventKind kind, const Source& source, const Placement& placement, ui
   });
 }
 
-void record_free(Space space, uint64_t address) noexcept {
+[[gnu::hot]] void record_free(Space space, uint64_t address) noexcept {
   on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
     return push_free(session, thread, space, address);
   });
 }
 
-void record_pool_free(const Placement& pool, uint64_t address) noexcept {
+[[gnu::hot]] void record_pool_free(const Placement& pool, uint64_t address) noexcept {
   on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
     const uint64_t key = mix(mix(0, pool.heap), pool.device) | 1;
     if (const uint32_t* space = thread.ids.find(key))
@@ -190,7 +195,7 @@ void record_note(NoteKind kind, std::initializer_list<std::string_view> pieces) 
   });
 }
 
-const void* recording_identity() noexcept { return Session::current(); }
+[[gnu::hot]] const void* recording_identity() noexcept { return Session::current(); }
 
 bool is_exiting() noexcept { return exiting; }
 

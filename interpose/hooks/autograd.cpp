@@ -1,7 +1,5 @@
 // Ties allocations in a backward pass, which runs on PyTorch's own threads, to their autograd node
 // and to the stack that called backward().
-#include <typeinfo>
-
 #include "interpose/hooks/bodies.h"
 
 namespace snaptrace::hooks {
@@ -30,11 +28,6 @@ struct Evaluation : Scope {
   static void left(Scope& scope, bool) { current_backward = static_cast<Evaluation&>(scope).enclosing; }
 };
 
-const char* type_name(const void* object) {
-  const auto* vtable = *static_cast<const std::type_info* const* const*>(object);
-  return vtable[-1] ? vtable[-1]->name() : nullptr;
-}
-
 }  // namespace
 
 void* start_backward(Call& call, void* result, void* engine, void* const* task, void* root, void* inputs) {
@@ -42,10 +35,11 @@ void* start_backward(Call& call, void* result, void* engine, void* const* task, 
   return call.direct<void*>(result, engine, task, root, inputs);
 }
 
-void evaluate_node(Call& call, void* engine, void* const* task, const void* node, void* inputs, void* queue) {
+[[gnu::hot]] void evaluate_node(Call& call, void* engine, void* const* task, const void* node, void* inputs,
+                                void* queue) {
   if (!recording_identity() || !node) return call.direct<void>(engine, task, node, inputs, queue);
   Evaluation scope{{Evaluation::left}};
-  current_backward = {type_name(node), callers.get(*task)};
+  current_backward = {*static_cast<const void* const*>(node), callers.get(*task)};
   if (current_backward.caller != StackId{}) {
     const Python* python = Python::get();
     current_backward.native_limit = reinterpret_cast<uintptr_t>(&scope);

@@ -26,7 +26,7 @@ extern "C" [[gnu::used]] _Unwind_Reason_Code snaptrace_personality(int, _Unwind_
   return _URC_CONTINUE_UNWIND;
 }
 
-Scope* innermost_scope() {
+[[gnu::hot]] Scope* innermost_scope() {
   // longjmp leaves a scope without telling us. Its memory is then below this frame, or overwritten.
   if (innermost && (innermost < __builtin_frame_address(0) || innermost->seal != seal_of(innermost))) {
     innermost = nullptr;
@@ -34,7 +34,7 @@ Scope* innermost_scope() {
   return innermost;
 }
 
-[[gnu::noinline]] void run_in_scope(Scope& scope, void (*work)(void*), void* argument) {
+[[gnu::noinline, gnu::hot]] void run_in_scope(Scope& scope, void (*work)(void*), void* argument) {
   asm(".cfi_personality 0x1b, snaptrace_personality");
   scope.outer = innermost_scope();
   scope.seal = seal_of(&scope);

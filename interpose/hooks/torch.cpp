@@ -51,8 +51,8 @@ struct HostAllocation : Scope {
 
 }  // namespace
 
-void report_tensor(Call& call, Address block, int64_t bytes, size_t allocated, size_t reserved,
-                   TorchDevice device) {
+[[gnu::hot]] void report_tensor(Call& call, Address block, int64_t bytes, size_t allocated, size_t reserved,
+                                TorchDevice device) {
   if (is_cuda(device)) {
     if (bytes > 0) record(EventKind::kAllocate, call.source(), torch_cuda_pool(device.index), block, bytes);
     if (bytes < 0) record_pool_free(torch_cuda_pool(device.index), block);

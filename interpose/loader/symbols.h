@@ -47,7 +47,7 @@ class UnloadClock {
 // find_next, remembered for each name and caller. `name` is compared by address.
 class NextCache {
  public:
-  static void* find(const char* name, uintptr_t caller) {
+  [[gnu::always_inline]] static void* find(const char* name, uintptr_t caller) {
     const uint64_t time = UnloadClock::now();
     const uint64_t key = mix(mix(time, name), caller);
     for (Entry& entry : sets_[key % kSets]) {

@@ -19,7 +19,7 @@ class Ring {
 
   // Producers. A full ring is waited for, but only while the consumer makes progress; after a
   // second without any, pushes fail at once until it makes some.
-  bool push(const Event& event) {
+  [[gnu::always_inline]] bool push(const Event& event) {
     uint64_t position = 0;
     if (!reserve(1, position)) {
       count_lost();
@@ -77,7 +77,7 @@ class Ring {
     return end <= tail_.load(std::memory_order_acquire) + view_.capacity();
   }
 
-  bool reserve(size_t slots, uint64_t& position) {
+  [[gnu::always_inline]] bool reserve(size_t slots, uint64_t& position) {
     position = head();
     do {
       if (!has_room(position + slots) && !wait_for_room(position + slots)) return false;

@@ -2,6 +2,7 @@
 #include "interpose/stacks/stack_builder.h"
 
 #include <cstdlib>
+#include <typeinfo>
 
 #include "proto/paths.h"
 
@@ -10,8 +11,10 @@ namespace {
 
 constexpr size_t kMostPythonPlaces = 1 << 18;
 
-// "N5torch8autograd9generated14AddmmBackward0E" gives "AddmmBackward0".
-std::string_view last_name(const char* mangled) {
+// A type named "N5torch8autograd9generated14AddmmBackward0E" gives "AddmmBackward0".
+std::string_view class_name(const void* vtable) {
+  const std::type_info* type = static_cast<const std::type_info* const*>(vtable)[-1];
+  const char* mangled = type ? type->name() : "Node";
   std::string_view name = mangled;
   const char* next = mangled + std::strspn(mangled, "*N");
   while (*next >= '1' && *next <= '9') {
@@ -92,9 +95,9 @@ StackId StackBuilder::build(const NativeStack& native, const Python* python, con
   }
   for (; next != script.end(); ++next) frames.push_back(intern(*python, *next));
   if (cut) frames.push_back(cut_frame());
-  if (backward.node_type) {
+  if (backward.node_vtable) {
     frames.push_back(catalog_.intern(
-        Frame{.kind = FrameKind::kAutograd, .function = catalog_.intern(last_name(backward.node_type))}));
+        Frame{.kind = FrameKind::kAutograd, .function = catalog_.intern(class_name(backward.node_vtable))}));
   }
 
   StackId stack = backward.caller;

@@ -11,7 +11,7 @@ namespace snaptrace {
 
 // An autograd node that this thread is evaluating.
 struct Backward {
-  const char* node_type = nullptr;  // mangled
+  const void* node_vtable = nullptr;
   // The stack that called backward(), often on another thread. If it is known, it stands in for
   // this thread's frames from the two below outwards.
   StackId caller{};

@@ -77,7 +77,8 @@ def rows(folder, options):
         for name in "pytorch all", "pytorch python", "python":
             contestants[name].process.kill()
             contestants[name].process.wait()
-        exits.append(contestants["all"].seconds_to_exit() - contestants["untraced"].seconds_to_exit())
+        leaving = {name: contestants[name].seconds_to_exit() for name in order.sample(["all", "untraced"], 2)}
+        exits.append(leaving["all"] - leaving["untraced"])
 
     def typical(name):
         return median(costs[name] for costs in added)
