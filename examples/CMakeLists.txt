@@ -1,5 +1,11 @@
-# Links against the simulator's libcuda.so.1 for its names only: with no RPATH, it runs on the real driver.
-add_executable(serve serve.cpp)
-target_compile_options(serve PRIVATE -g)
-target_link_libraries(serve PRIVATE sim_cuda)
-set_target_properties(serve PROPERTIES SKIP_BUILD_RPATH ON)
+# Each links against the simulator's libcuda.so.1 for its names only: with no RPATH, it runs on the real driver.
+file(GLOB sources CONFIGURE_DEPENDS serve.cpp gallery/*/*.cpp)
+add_custom_target(native_examples)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -g)
+  target_link_libraries(${name} PRIVATE sim_cuda)
+  set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
+  add_dependencies(native_examples ${name})
+endforeach()

@@ -1,0 +1,15 @@
+// Tells the strands that grow without bound from those that warm up, fill up, vary or are reset.
+#pragma once
+
+#include "analysis/diagnose/case.h"
+
+namespace snaptrace {
+
+struct Growth {
+  StrandId strand{};
+  Leak leak;
+};
+
+std::vector<Growth> find_growth(const Case& c);
+
+}  // namespace snaptrace
