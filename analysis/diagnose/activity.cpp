@@ -74,7 +74,11 @@ class Paths {
 double Beat::position(uint64_t events) const {
   const std::vector<Tick>& all = ticks.samples();
   if (all.empty() || events <= all.front().events) return 0;
-  if (events >= last_tick) return static_cast<double>(ticks.count() - 1);
+  if (events >= last_tick) {
+    const auto whole = static_cast<double>(ticks.count() - 1);
+    const auto length = static_cast<double>(last_tick - all.front().events + 1);
+    return whole + std::min(whole * static_cast<double>(events - last_tick) / length, 0.99);
+  }
   const auto after = std::ranges::upper_bound(all, events, {}, &Tick::events);
   const uint64_t before = (after - all.begin() - 1) * ticks.stride();
   const uint64_t steps = after == all.end() ? ticks.count() - 1 - before : ticks.stride();
@@ -90,18 +94,35 @@ void Floor::absorb(const Floor& later) {
   heap = least;
 }
 
+void Strand::add_floor(const Floor& floor, uint64_t ticks) {
+  constexpr uint64_t kFewVisits = 5;
+  const bool early = first_visits.count() < kFewVisits;
+  Series<Floor>& visits = early ? first_visits : floors;
+  if (std::exchange(visit, ticks) == ticks) {
+    visits.amend(floor);
+  } else {
+    visits.add(floor);
+  }
+  last = floor.at;
+  if (!early) return;
+  floors.add(floor);
+  if (first_visits.count() == kFewVisits) floors = first_visits;
+}
+
 Activity::Activity(const Frames& frames, const Ledger& ledger) : state_(ledger.state()) {
   const Trace& trace = frames.trace();
   routes_.grow_to(trace.sites.size());
   current_.grow_to(trace.threads.size());
   last_allocations_.grow_to(trace.heaps.size());
   Paths paths(frames);
-  std::map<uint32_t, BeatId> beat_ids;
+  std::map<std::tuple<uint32_t, bool, bool>, BeatId> beat_ids;
   std::map<std::tuple<HeapId, uint32_t, std::string_view>, StrandId> strand_ids;
   trace.sites.for_each([&](SiteId id, const Site& site) {
     if (site.pool != HeapId{} || trace.heaps[site.heap].internal) return;
     const Paths::Path path = paths.of(site.stack);
-    BeatId& beat = beat_ids[path.to_backward];
+    // One line may make a batch, run the model and call backward(), and those take turns too.
+    BeatId& beat =
+        beat_ids[{path.to_backward, path.phase.updating, path.phase.forward && !path.phase.updating}];
     if (beat == BeatId{}) beat = beats_.add({});
     beats_[beat].backward |= path.backward;
     beats_[beat].inside &= path.phase.any();
@@ -126,8 +147,8 @@ void Activity::allocated(const Block& block, const Event& cause) {
     // Autograd's own thread only carries on the backward() of another.
     if (previous != route.beat && (previous != BeatId{} || !beat.backward)) beat.tick(now);
     const Usage heap = state_.heaps[strand.heap].live;
-    strand.floors.add({state_.now, strand.held, block.size, {heap.bytes - block.size, heap.count - 1}});
-    strand.last = state_.now;
+    strand.add_floor({state_.now, strand.held, block.size, {heap.bytes - block.size, heap.count - 1}},
+                     beat.ticks.count());
     last_allocations_[strand.heap] = last_allocations_[HeapId{}] = now;
     if (first_allocation_ == 0) first_allocation_ = now;
   }

@@ -59,8 +59,14 @@ struct Strand {
   Usage held;
   Usage most;
   uint64_t collected = 0;  // blocks freed by Python's collector
+  Moment last;             // allocation
+  // One for each visit, so that a burst takes no more room than a single block. Until there have been a few
+  // visits, one for each allocation, since the strand may be alone in its loop.
   Series<Floor> floors;
-  Moment last;  // allocation
+  Series<Floor> first_visits;
+  uint64_t visit = UINT64_MAX;  // its beat's ticks, as of the last allocation
+
+  void add_floor(const Floor& floor, uint64_t ticks);
 };
 
 class Activity : public LedgerObserver {

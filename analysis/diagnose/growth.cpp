@@ -117,11 +117,11 @@ class Trial {
       Point& point = curve_.points[i];
       point.iteration = clock ? clock->position(point.floor->at.events) : static_cast<double>(i) * stride;
     }
-    const auto allocations = static_cast<double>(strand_.floors.count());
-    end_ = (clock ? static_cast<double>(clock->ticks.count()) : allocations) - 1;
+    const auto visits = static_cast<double>(strand_.floors.count());
+    end_ = (clock ? static_cast<double>(clock->ticks.count()) : visits) - 1;
     const double span = curve_.points.back().iteration - curve_.points.front().iteration;
     blur_ = stride > 1 ? 2 * span / static_cast<double>(curve_.points.size()) : 0;
-    if (clock && allocations > 1.3 * (span + blur_ + 1)) {
+    if (clock && visits > 1.3 * (span + blur_ + 1)) {
       keep_troughs(curve_);
       blur_ += 2;
     }
@@ -131,9 +131,11 @@ class Trial {
     const double growth = curve_.growth();
     if (by_size_) return curve_.rises.size() >= kRisesInSize && growth >= 5 * curve_.deepest_fall();
     const bool fatal = c_.ended_in_oom() && ratio(strand_.most.bytes, heap().peak) >= 0.1;
-    const size_t needed = fatal || growth >= kManyBlocks ? kFewestRises : kRises;
+    const bool plain = fatal || growth >= kManyBlocks;
     const bool garbage = 2 * static_cast<double>(strand_.collected) >= growth;
-    return curve_.rises.size() >= needed && growth > 2 * curve_.deepest_fall() && !garbage;
+    const double fall = curve_.deepest_fall();
+    return !garbage && (plain ? curve_.rises.size() >= kFewestRises && growth > 2 * fall
+                              : curve_.rises.size() >= kRises && fall == 0);
   }
 
   // A cache stops growing while its loop goes on.
@@ -145,7 +147,9 @@ class Trial {
     for (size_t i = std::max<size_t>(count / 2, 2); i < count; ++i) {
       longest_gap = std::max(longest_gap, curve_.rise(i).iteration - curve_.rise(i - 1).iteration);
     }
-    return span >= std::max(0.9, 0.1 * end_) && end_ - last <= 1.5 * longest_gap + blur_ + 1;
+    // A few blocks near the end may be a queue that happens to be long.
+    const double share = by_size_ || curve_.growth() < kManyBlocks ? 0.3 : 0.1;
+    return span >= std::max(0.9, share * end_) && end_ - last <= 1.5 * longest_gap + blur_ + 1;
   }
 
   // One that fills with random keys slows down.
@@ -169,13 +173,12 @@ class Trial {
     };
     const Floor before = lowest(width);
     const Floor after = lowest(points.size() - width);
-    const auto rise = [](uint64_t from, uint64_t to) {
-      return static_cast<double>(to) - static_cast<double>(from);
+    const auto grows = [&](auto of) {
+      return 4 * (of(after.heap) - of(before.heap)) >= of(after.held) - of(before.held);
     };
-    return 4 * rise(before.heap.bytes.value, after.heap.bytes.value) >=
-               rise(before.held.bytes.value, after.held.bytes.value) ||
-           (!by_size_ &&
-            4 * rise(before.heap.count, after.heap.count) >= rise(before.held.count, after.held.count));
+    const bool in_bytes = grows([](Usage usage) { return as_real(usage.bytes); });
+    const bool in_blocks = grows([](Usage usage) { return static_cast<double>(usage.count); });
+    return by_size_ ? in_bytes : in_blocks || (in_bytes && c_.ended_in_oom());
   }
 
   // Loading a model, passing through its layers, or collecting one evaluation's results is a loop too.
@@ -196,11 +199,17 @@ class Trial {
     const bool final =
         static_cast<double>(activity.last_allocation() - to) <= 2 * length / std::max(end_, 1.0) + 8;
     const bool kept = ratio(strand_.held.bytes, strand_.most.bytes) >= 0.5;
+    if (only_fills_ && c_.ended_in_oom()) {
+      // It must be the filling that failed, not something that came after it.
+      const StrandId failed = activity.strand_of(c_.ledger.state().ooms.back().site);
+      return final && activity.strands()[failed].last.events >= from;
+    }
     if (final && (c_.ended_in_oom() || (kept && !c_.trace.problem.empty()))) return true;
     if (phase.generating && !kept) return false;
     if (only_fills_) {
       // Native programs fill arrays of buffers this way. Those that they never free are reported anyway.
-      return final && share >= 0.5 && (kept || c_.is_python(strand_.stack));
+      const bool returned = strand_.held.count == 0 && c_.is_python(strand_.stack);
+      return final && share >= 0.5 && (returned || ratio(strand_.held.bytes, strand_.most.bytes) >= 0.9);
     }
     return share >= (loop_.trains ? 0.1 : kept ? 0.5 : 0.6);
   }
@@ -217,11 +226,14 @@ class Trial {
     const Usage& base = curve_.points.front().floor->held;
     const Usage& top = to.floor->held;
     const double blocks = static_cast<double>(top.count) - static_cast<double>(from.floor->held.count);
-    const Bytes held = std::min(top.bytes + Bytes{as_whole(rest * bytes)}, strand_.most.bytes);
-    const uint64_t count = std::min(top.count + as_whole(rest * blocks), strand_.most.count);
+    Usage held{std::min(top.bytes + Bytes{as_whole(rest * bytes)}, strand_.most.bytes),
+               std::min(top.count + as_whole(rest * blocks), strand_.most.count)};
+    // What it holds at the end is exact, unless that was freed or includes an iteration's temporaries.
+    if (strand_.held.bytes >= top.bytes && strand_.held.count <= held.count + 1) held = strand_.held;
     return {.heap = strand_.heap,
             .stack = strand_.stack,
-            .leaked = {excess(held, base.bytes), by_size_ ? top.count : count - std::min(base.count, count)},
+            .leaked = {excess(held.bytes, base.bytes),
+                       by_size_ ? top.count : held.count - std::min(base.count, held.count)},
             .at = strand_.last,
             .growing = true,
             .by_size = by_size_,

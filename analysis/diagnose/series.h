@@ -19,6 +19,9 @@ class Series {
     samples_.push_back(sample);
   }
 
+  // Into the latest value, which must exist.
+  void amend(const Sample& sample) { samples_.back().absorb(sample); }
+
   const std::vector<Sample>& samples() const { return samples_; }
   uint64_t count() const { return count_; }
   uint64_t stride() const { return stride_; }

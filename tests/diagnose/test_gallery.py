@@ -41,7 +41,7 @@ def traces(tmp_path_factory):
     run = rig.record(folder, rig.TORCH_PYTHON, runner, request, env={"HF_HUB_OFFLINE": 1}, timeout=800)
     found = {}
     for (name, _, _), child in zip(jobs, json.loads(run.stdout)):
-        assert child["status"] == (name in DIES), f"{name}\n{run.stderr}"
+        assert child["status"] == (name in DIES), name
         (trace,) = folder.glob(f"*.{child['pid']}.snaptrace")
         found.setdefault(name, []).append(trace)
     for path in FAULTY + SOUND:
@@ -105,8 +105,9 @@ def test_there_are_as_many_sound_programs_as_faulty_ones():
 )
 def test_a_leak_has_its_rate_per_iteration(traces, name, rate, iterations):
     (leak,) = [f for f in diagnose(traces[name]) if f["kind"] == "leak"]
-    assert leak["evidence"]["bytes_per_iteration"] == pytest.approx(rate, rel=0.17)
-    assert leak["evidence"]["iterations"] == pytest.approx(iterations, rel=0.17)
+    slack = 0.2 if name == "skipped_free" else 0.06  # its early returns hide one iteration in seven
+    assert leak["evidence"]["bytes_per_iteration"] == pytest.approx(rate, rel=slack)
+    assert leak["evidence"]["iterations"] == pytest.approx(iterations, rel=slack)
     assert leak["bytes"] == pytest.approx(rate * iterations, rel=0.1)
 
 

@@ -21,8 +21,8 @@ std::string wrapped(std::string_view text, std::string_view indent) {
   size_t column = indent.size();
   while (!text.empty()) {
     size_t end = std::min(text.find(' '), text.size());
-    // A number stays with its unit.
-    if (end > 0 && std::isdigit(static_cast<uint8_t>(text[end - 1])))
+    // A number stays with its unit, and a GPU with its number.
+    if (text.starts_with("GPU ") || (end > 0 && std::isdigit(static_cast<uint8_t>(text[end - 1]))))
       end = std::min(text.find(' ', end + 1), text.size());
     const size_t width = text_width(text.substr(0, end));
     if (!out.empty()) {

@@ -7,11 +7,11 @@ WIDTH = 4096
 ROWS = MEMORY // 10 // (4 * WIDTH)  # a tenth of the GPU
 
 
-def mean_feature() -> torch.Tensor:
+def row_sums() -> torch.Tensor:
     features = torch.randn(6 * ROWS, WIDTH, device="cuda")
-    return features.mean(0)
+    return features.sum(1)
 
 
-mean = mean_feature()
+sums = row_sums()
 correction = torch.eye(WIDTH, device="cuda")  # planted: fragmentation
 index = torch.zeros(7 * ROWS, WIDTH, device="cuda")  # planted: oom
