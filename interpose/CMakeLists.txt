@@ -1,8 +1,5 @@
 # Hooks are transparent to the program's exceptions; hooks/scope.h says why and how.
-set(hooks
-  hooks/arrays.cpp hooks/autograd.cpp hooks/contexts.cpp hooks/graphs.cpp hooks/imports.cpp hooks/linear.cpp
-  hooks/lookup.cpp hooks/scope.cpp hooks/stream_ordered.cpp hooks/torch.cpp hooks/virtual_memory.cpp
-  hooks/wrappers.cpp)
+file(GLOB hooks CONFIGURE_DEPENDS hooks/*.cpp)
 set_source_files_properties(${hooks} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fasynchronous-unwind-tables")
 
 add_custom_command(OUTPUT exports.map
@@ -10,15 +7,8 @@ add_custom_command(OUTPUT exports.map
           -o exports.map
   DEPENDS exports.map.in hooks/table.inc)
 
-add_library(snaptrace_recorder SHARED
-  ${hooks} hooks/dlsym.S exports.map
-  catalog.cpp cuda_objects.cpp driver.cpp exceptions.cpp guest.cpp physical_memory.cpp pools.cpp recorder.cpp
-  session.cpp settings.cpp startup.cpp
-  loader/elf.cpp loader/module_list.cpp loader/symbols.cpp
-  output/file_capture.cpp output/flusher.cpp output/identity.cpp output/output.cpp output/ring.cpp
-  output/trace_file.cpp
-  stacks/native_memo.cpp stacks/native_walk.cpp stacks/python.cpp stacks/stack_builder.cpp
-  stacks/unwind_rule.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(snaptrace_recorder SHARED ${sources} hooks/dlsym.S exports.map)
 set_target_properties(snaptrace_recorder PROPERTIES
   OUTPUT_NAME snaptrace
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

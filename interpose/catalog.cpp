@@ -1,11 +1,19 @@
 // The interning tables.
 #include "interpose/catalog.h"
 
+#include "interpose/output/flusher.h"
+
 namespace snaptrace {
 namespace {
 
 // Half a message, so that one more definition always fits.
 constexpr size_t kLongestText = Ring::kMessageBytes / 2 - 256;
+
+constexpr std::string_view kOther = "(other)";
+// Each new label multiplies the sites by the stacks that allocate under it.
+constexpr size_t kMostLabelledSites = 100'000;
+constexpr size_t kMostLabels = 65'536;
+constexpr size_t kMostAnnotationBytes = 32 << 20;
 
 template <typename... Fields>
 uint64_t hash_of(Fields... fields) {
@@ -17,11 +25,8 @@ uint64_t hash_of(Fields... fields) {
 }  // namespace
 
 std::string& Catalog::definitions() {
-  if (pending_.empty() || pending_.back().kind != SlotKind::kDefinitions ||
-      pending_.back().bytes.size() >= Ring::kMessageBytes / 2) {
-    pending_.push_back({SlotKind::kDefinitions});
-  }
-  return pending_.back().bytes;
+  if (pending_.empty() || pending_.back().size() >= Ring::kMessageBytes / 2) pending_.emplace_back();
+  return pending_.back();
 }
 
 template <typename Id, typename Row>
@@ -62,12 +67,32 @@ StackId Catalog::intern(const Stack& stack) {
 
 HeapId Catalog::intern(const Heap& heap) {
   const auto [entry, added] = heaps_.try_emplace({heap.name, heap.device}, HeapId(heaps_.size() + 1));
-  if (added) define(definitions(), entry->second, heap);
+  if (added) define(definitions(), entry->second, heap_rows_.emplace_back(heap));
   return entry->second;
 }
 
 SiteId Catalog::intern(const Site& s) {
-  return intern_hashed(sites_, hash_of(s.stack, s.thread, s.api, s.heap, s.pool, s.space, s.context), s);
+  return intern_hashed(
+      sites_, hash_of(s.stack, s.thread, s.api, s.heap, s.pool, s.space, s.context, s.region, s.module), s);
+}
+
+LabelId Catalog::intern_label(LabelId parent, std::string_view name) {
+  const auto key = [&](std::string_view text) { return hash_of(parent, content_hash(text)); };
+  if (const LabelId* known = labels_.find(key(name))) return *known;
+  if (labels_.size() >= kMostLabels || sites_.size() >= kMostLabelledSites) {
+    if (labels_.size() >= 2 * kMostLabels) return parent;
+    name = kOther;
+  }
+  return intern_hashed(labels_, key(name), Label{parent, intern(name)});
+}
+
+StringId Catalog::intern_annotation(std::string_view text) {
+  constexpr size_t kOverhead = 64;
+  if (!strings_.contains(std::string(text.substr(0, kLongestText)))) {
+    if (annotation_bytes_ >= kMostAnnotationBytes) return intern(kOther);
+    annotation_bytes_ += text.size() + kOverhead;
+  }
+  return intern(text);
 }
 
 ThreadId Catalog::add(const Thread& thread) {
@@ -92,7 +117,9 @@ void Catalog::add(const ModuleChange& change) { define(definitions(), change); }
 
 bool Catalog::capture(Capture how, const std::string& path) {
   if (!captured_.insert(path).second) return false;
-  pending_.push_back({SlotKind::kRequest, static_cast<char>(how) + path});
+  pending_tasks_.emplace_back([how, path](Flusher& flusher) {
+    if (const std::optional<std::string> file = capture_file(how, path)) flusher.add_file(*file);
+  });
   return true;
 }
 
@@ -103,7 +130,8 @@ bool Catalog::nearly_full() const {
 }
 
 bool Catalog::publish() {
-  while (!pending_.empty() && ring_.push(pending_.front().kind, pending_.front().bytes)) pending_.pop_front();
+  while (!pending_tasks_.empty() && post(ring_, pending_tasks_.front())) pending_tasks_.pop_front();
+  while (!pending_.empty() && ring_.push(SlotKind::kDefinitions, pending_.front())) pending_.pop_front();
   return pending_.empty();
 }
 

@@ -10,7 +10,7 @@
 
 #include "interpose/hash.h"
 #include "interpose/output/file_capture.h"
-#include "interpose/output/ring.h"
+#include "interpose/output/task.h"
 #include "proto/encode.h"
 
 namespace snaptrace {
@@ -25,6 +25,10 @@ class Catalog {
   StackId intern(const Stack& stack);
   HeapId intern(const Heap& heap);
   SiteId intern(const Site& site);
+  // A program can make up names without end, as in "step 1", "step 2". Once the tables have grown
+  // large, new names all become "(other)".
+  LabelId intern_label(LabelId parent, std::string_view name);
+  StringId intern_annotation(std::string_view text);
   ThreadId add(const Thread& thread);
 
   // Each of these is recorded once, however often it is given.
@@ -37,6 +41,7 @@ class Catalog {
 
   bool has_device(int index) const { return devices_.contains(index); }
   const Module& module(ModuleId id) const { return *module_rows_[id]; }
+  const Heap& heap(HeapId id) const { return heap_rows_[raw(id) - 1]; }
   size_t depth(StackId stack) const { return depths_[stack]; }
   // True once another deep stack might take a table past what readers accept.
   bool nearly_full() const;
@@ -46,10 +51,6 @@ class Catalog {
   bool publish();
 
  private:
-  struct Message {
-    SlotKind kind;
-    std::string bytes;
-  };
   struct ModuleOrder {
     bool operator()(const Module& a, const Module& b) const {
       return std::tie(a.path, a.build_id) < std::tie(b.path, b.build_id);
@@ -61,11 +62,15 @@ class Catalog {
   Id intern_hashed(FlatMap<Id>& ids, uint64_t key, const Row& row);
 
   Ring& ring_;
-  std::deque<Message> pending_;
+  std::deque<std::string> pending_;
+  std::deque<Task> pending_tasks_;
   std::unordered_map<std::string, StringId> strings_;
   std::map<Module, ModuleId, ModuleOrder> modules_;
   Table<ModuleId, const Module*> module_rows_;
   std::map<std::pair<std::string, int>, HeapId> heaps_;
+  std::deque<Heap> heap_rows_;
+  FlatMap<LabelId> labels_;
+  size_t annotation_bytes_ = 0;
   FlatMap<FrameId> frames_;
   FlatMap<StackId> stacks_;
   FlatMap<SiteId> sites_;

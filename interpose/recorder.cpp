@@ -6,18 +6,10 @@
 
 #include <cstdlib>
 
-#include "interpose/session.h"
+#include "interpose/this_thread.h"
 
 namespace snaptrace {
 namespace {
-
-constexpr size_t kMostCachedIds = 1 << 18;
-
-struct ThreadLocals {
-  ThreadCache* cache;
-  bool busy;  // a signal handler that allocates must not enter while we are at work
-};
-constinit thread_local ThreadLocals locals{};
 
 std::atomic<bool> exiting{false};
 
@@ -26,29 +18,6 @@ void watch_for_exit(const Placement* placement) {
   static std::atomic<bool> watching{false};
   const bool from_a_context = placement && placement->context != 0;
   if (from_a_context && !watching.exchange(true)) std::atexit([] { exiting = true; });
-}
-
-// Unlike a thread_local with a destructor, a key needs nothing of the loader.
-pthread_key_t cache_key() {
-  static pthread_key_t key;
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once,
-               [] { pthread_key_create(&key, [](void*) { delete std::exchange(locals.cache, nullptr); }); });
-  return key;
-}
-
-[[gnu::noinline, gnu::cold]] bool prepare_thread(Session& session) {
-  const Unnoticed unnoticed;
-  if (!locals.cache || locals.cache->session != &session) {
-    if (locals.cache) current_backward = {};  // forked: its stack id is the parent's
-    delete std::exchange(locals.cache, new ThreadCache{&session});
-    pthread_setspecific(cache_key(), locals.cache);
-  }
-  ThreadCache& thread = *locals.cache;
-  if (thread.id == ThreadId{}) thread.id = session.define_thread();
-  if (thread.id == ThreadId{}) return false;
-  session.refresh(thread);
-  return true;
 }
 
 // The interpreter, if it may be read. Marks the start of its shutdown before anything that it frees.
@@ -60,22 +29,6 @@ pthread_key_t cache_key() {
   return nullptr;
 }
 
-// Runs `work`, which returns false if it had to drop its event without counting it.
-template <typename Work>
-[[gnu::always_inline]] inline void on_this_thread(Session* session, Work work) {
-  if (!session) return;
-  if (locals.busy) return session->ring().count_lost();
-  locals.busy = true;
-  try {
-    const ThreadCache* cache = locals.cache;
-    const bool ready = cache && cache->session == session && cache->unload_time == UnloadClock::now();
-    if (!(ready || prepare_thread(*session)) || !work(*session, *locals.cache)) session->ring().count_lost();
-  } catch (const std::bad_alloc&) {
-    session->ring().close(ENOMEM);  // the tables may be half changed
-  }
-  locals.busy = false;
-}
-
 // A hash of all that decides a call's site, apart from its native stack.
 [[gnu::always_inline]] inline uint64_t call_key(const Source& source, const Placement* placement,
                                                 const Python* python) {
@@ -83,6 +36,8 @@ template <typename Work>
   uint64_t key = mix(mix(source.origin.caller(), source.api), backward.node_vtable);
   key = mix(key, raw(backward.caller));
   if (placement) {
+    const Owners& owners = current_owners;
+    key = mix(mix(key, owners.growing), uint64_t{raw(owners.region)} << 32 | raw(owners.module));
     key = mix(mix(key, placement->heap), placement->context);
     key = mix(key, uint64_t{raw(placement->space)} << 32 | static_cast<uint32_t>(placement->device));
   }
@@ -109,10 +64,7 @@ template <typename Work>
   const Python* python = python_for_stacks(session, thread);
   uint64_t native = 0;
   const std::optional<uint32_t> id = session.define_call(thread, source, placement, python, native);
-  if (id && native != 0) {
-    if (thread.ids.size() >= kMostCachedIds) thread.ids.clear();
-    thread.ids.put(mix(call_key(source, placement, python), native) | 1, *id);
-  }
+  if (id && native != 0) thread.remember(mix(call_key(source, placement, python), native) | 1, *id);
   return id;
 }
 
@@ -143,15 +95,14 @@ void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
   });
 }
 
-Session* started_session() {
-  Session* session = Session::current();
-  return session ? session : Session::start();
-}
-
 }  // namespace
 
 [[gnu::hot]] void record(EventKind kind, const Source& source, const Placement& placement, uint64_t address,
                          uint64_t value) noexcept {
+  if (pauses.load(std::memory_order_relaxed) > 0 && kind != EventKind::kFailure) [[unlikely]] {
+    return record_note(NoteKind::kGap,
+                       {"there is a gap: the program allocated while it had paused the recording"});
+  }
   on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
     const std::optional<uint32_t> site = identify(session, thread, source, &placement);
     if (site) session.ring().push({kind, *site, session.now(), address, value});
@@ -167,13 +118,9 @@ Session* started_session() {
 
 [[gnu::hot]] void record_pool_free(const Placement& pool, uint64_t address) noexcept {
   on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
-    const uint64_t key = mix(mix(0, pool.heap), pool.device) | 1;
-    if (const uint32_t* space = thread.ids.find(key))
-      return push_free(session, thread, Space(*space), address);
-    const Unnoticed unnoticed;
-    const std::optional<Space> space = session.define_pool(pool);
-    if (space) thread.ids.put(key, raw(*space));
-    return space && push_free(session, thread, *space, address);
+    const auto space =
+        cached_id(thread, mix(mix(0, pool.heap), pool.device), [&] { return session.define_pool(pool); });
+    return space && push_free(session, thread, Space(*space), address);
   });
 }
 

@@ -45,6 +45,17 @@ bool wants_host_tensors() noexcept;
 // The stack of a call that other threads will work for. None if nothing is being recorded yet.
 StackId capture_stack(Origin origin) noexcept;
 
+// Whose the calling thread's allocations are, as the program has said through snaptrace.h.
+struct Owners {
+  LabelId region{};
+  LabelId module{};
+  const Placement* growing = nullptr;  // the pool that they are for
+};
+inline constinit thread_local Owners current_owners{};
+
+// While above zero, allocations are not recorded.
+inline std::atomic<uint32_t> pauses{0};
+
 // The node that the calling thread is evaluating; all zero outside a backward pass.
 inline constinit thread_local Backward current_backward{};
 

@@ -62,18 +62,35 @@ void Session::finish() {
   if (Session* session = current()) session->output_.finish();
 }
 
+template <typename Define>
+std::optional<uint32_t> Session::published(Define define) {
+  const std::lock_guard lock(mutex_);
+  const uint32_t id = raw(define());
+  return catalog_.publish() ? std::optional(id) : std::nullopt;
+}
+
 ThreadId Session::define_thread() {
   char name[16] = {};
   prctl(PR_GET_NAME, name);
-  const std::lock_guard lock(mutex_);
-  const ThreadId id = catalog_.add(Thread{static_cast<uint32_t>(syscall(SYS_gettid)), name});
-  return catalog_.publish() ? id : ThreadId{};
+  const Thread thread{static_cast<uint32_t>(syscall(SYS_gettid)), name};
+  return ThreadId(published([&] { return catalog_.add(thread); }).value_or(0));
 }
 
-std::optional<Space> Session::define_pool(const Placement& pool) {
+std::optional<uint32_t> Session::define_pool(const Placement& pool) {
+  return published([&] { return pool_space(intern_heap(pool)); });
+}
+
+std::optional<uint32_t> Session::define_label(LabelId parent, std::string_view name) {
+  return published([&] { return catalog_.intern_label(parent, name); });
+}
+
+std::optional<uint32_t> Session::define_string(std::string_view text) {
+  return published([&] { return catalog_.intern_annotation(text); });
+}
+
+const Heap& Session::heap(HeapId id) {
   const std::lock_guard lock(mutex_);
-  const Space space = pool_space(intern_heap(pool));
-  return catalog_.publish() ? std::optional(space) : std::nullopt;
+  return catalog_.heap(id);
 }
 
 void Session::add_note(const Note& note) {
@@ -130,9 +147,14 @@ Site Session::describe_site(const Source& source, const Placement& placement) {
   Site site{.api = catalog_.intern(source.api),
             .heap = intern_heap(placement),
             .space = placement.space,
-            .context = placement.context};
+            .context = placement.context,
+            .region = current_owners.region,
+            .module = current_owners.module};
   if (site.space == Space::kFirstPool) site.space = pool_space(site.heap);
-  if (const LoadedModule* caller = stacks_.modules().find(source.origin.caller())) {
+  const Placement* growing = current_owners.growing;
+  if (growing && growing->parent && std::string_view(growing->parent) == placement.heap) {
+    site.pool = intern_heap(*growing);
+  } else if (const LoadedModule* caller = stacks_.modules().find(source.origin.caller())) {
     const PoolUse use = pool_use(caller->name, source.api, placement);
     if (use.pool) site.pool = intern_heap(*use.pool);
     if (use.note) catalog_.add(*use.note);
@@ -172,7 +194,9 @@ std::optional<uint32_t> Session::define_call(ThreadCache& thread, const Source& 
   if (placement) {
     Site site = describe_site(source, *placement);
     site.stack = StackId(id);
-    site.thread = catalog_.nearly_full() ? ThreadId{} : thread.id;
+    site.thread = thread.id;
+    if (catalog_.nearly_full())
+      site = {site.stack, {}, site.api, site.heap, site.pool, site.space, site.context};
     id = raw(catalog_.intern(site));
   }
   if (!catalog_.publish()) return std::nullopt;

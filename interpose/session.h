@@ -12,6 +12,11 @@ namespace snaptrace {
 
 class Session;
 
+struct LabelStack {
+  std::vector<LabelId> enclosing;
+  size_t too_deep = 0;  // begun past limits::kLabelDepth, and so ignored
+};
+
 // What lets a thread record without a lock: all of it is the thread's own.
 struct ThreadCache {
   const Session* session = nullptr;
@@ -20,7 +25,15 @@ struct ThreadCache {
   uint64_t unloads = 0;
   uint64_t code_epoch = 0;
   NativeMemo stacks;
-  FlatMap<uint32_t> ids;  // sites, stacks and pool spaces, by a hash of all that decides them
+  FlatMap<uint32_t> ids;  // sites, stacks, labels and so on, by a hash of all that decides them
+  LabelStack regions;
+  LabelStack modules;
+
+  void remember(uint64_t key, uint32_t value) {
+    constexpr size_t kMostIds = 1 << 18;
+    if (ids.size() >= kMostIds) ids.clear();
+    ids.put(key, value);
+  }
 };
 
 class Session {
@@ -36,6 +49,8 @@ class Session {
 
   Ring& ring() { return ring_; }
   const Settings& settings() const { return settings_; }
+  const std::string& path() const { return output_.path(); }  // good once the ring has been flushed
+  const Heap& heap(HeapId id);
   Micros now() const { return read_clock(CLOCK_MONOTONIC) - start_; }
   // True for the first caller only.
   bool claim_finalization() {
@@ -44,7 +59,9 @@ class Session {
 
   // The slow paths. Each gives nothing if its definitions could not be sent.
   ThreadId define_thread();
-  std::optional<Space> define_pool(const Placement& pool);
+  std::optional<uint32_t> define_pool(const Placement& pool);  // its Space
+  std::optional<uint32_t> define_label(LabelId parent, std::string_view name);
+  std::optional<uint32_t> define_string(std::string_view text);
   void add_note(const Note& note);
   // Brings the modules and the interpreter up to date, and empties the cache if code was unloaded.
   void refresh(ThreadCache& thread);
@@ -63,6 +80,8 @@ class Session {
   static Slot slot_;
 
   Session();
+  template <typename Define>
+  std::optional<uint32_t> published(Define define);
   void find_python();
   void describe_device(int index);
   HeapId intern_heap(const Placement& placement);

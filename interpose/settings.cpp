@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "interpose/startup.h"
+#include "proto/quantity.h"
 
 namespace snaptrace {
 namespace {
@@ -12,12 +13,7 @@ namespace {
 // In lower case, without the spaces or the CR that an environment file leaves around it.
 std::string word(const char* name) {
   const char* value = getenv(name);
-  std::string text = value ? value : "";
-  constexpr const char* kSpace = " \t\r\n";
-  text.erase(text.find_last_not_of(kSpace) + 1);
-  text.erase(0, text.find_first_not_of(kSpace));
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
+  return lower_case(trimmed(value ? value : ""));
 }
 
 bool is_one_of(const std::string& text, std::initializer_list<const char*> words) {
@@ -53,6 +49,13 @@ Settings read_settings() {
     settings.python_stacks = is_one_of(stacks, {"all", "python"});
   } else if (!stacks.empty()) {
     reject(settings, "SNAPTRACE_STACKS", "all, python, native or none");
+  }
+  if (const std::string text = word("SNAPTRACE_MAX_SIZE"); !text.empty()) {
+    if (const std::optional<Bytes> size = read_size(text); size && size->value >= 8 << 20) {
+      settings.max_size = *size;
+    } else {
+      reject(settings, "SNAPTRACE_MAX_SIZE", "a size of 8M or more");
+    }
   }
   settings.source = read_switch(settings, "SNAPTRACE_SOURCE").value_or(true);
   settings.cpu = read_switch(settings, "SNAPTRACE_CPU");

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "ledger/types.h"
+
 namespace snaptrace {
 
 struct Settings {
@@ -13,6 +15,7 @@ struct Settings {
   bool native_stacks = true;
   bool python_stacks = true;
   bool source = true;
+  Bytes max_size{uint64_t{2} << 30};
   std::optional<bool> cpu;            // unset: on where there is no CUDA driver
   std::vector<std::string> warnings;  // one for each bad value
 };

@@ -20,15 +20,20 @@ constexpr Space pool_space(HeapId heap) { return Space(raw(Space::kFirstPool) + 
 // These values are stored in traces. Readers pass over kinds that they do not know.
 enum class EventKind : uint8_t {
   // kind                   ref     address      value
-  kAllocate = 1,        //  site    block        bytes
-  kFree = 2,            //  thread  block        space
-  kCollect = 3,         //  a kFree while Python's garbage collector was running
-  kCancelFree = 4,      //  thread  block        space     the thread's latest free failed
-  kFailure = 5,         //  site    error code   bytes
-  kRevive = 6,          //  a kAllocate that does nothing if the block is live: a graph was launched
-  kCreateContext = 7,   //  site    context
-  kDestroyContext = 8,  //  thread  context                frees the blocks that the context owns
-  kFinalize = 9,        //  thread                         Python began to shut down
+  kAllocate = 1,          //  site    block        bytes
+  kFree = 2,              //  thread  block        space
+  kCollect = 3,           //  a kFree while Python's garbage collector was running
+  kCancelFree = 4,        //  thread  block        space     the thread's latest free failed
+  kFailure = 5,           //  site    error code   bytes
+  kRevive = 6,            //  a kAllocate that does nothing if the block is live: a graph was launched
+  kCreateContext = 7,     //  site    context
+  kDestroyContext = 8,    //  thread  context                frees the blocks that the context owns
+  kFinalize = 9,          //  thread                         Python began to shut down
+  kMark = 10,             //  thread               string
+  kRegionBegin = 11,      //  thread               label
+  kRegionEnd = 12,        //  thread               label
+  kFirstAnnotation = 32,  // thread any          string    see annotate in snaptrace.h
+  kLastAnnotation = 63,
 };
 
 // The driver, the runtime and our pool events all use this code.
@@ -45,13 +50,20 @@ struct Event {
   ThreadId thread() const { return ThreadId(ref); }
   Bytes bytes() const { return {value}; }
   Space space() const { return Space(value); }
+  StringId text() const { return StringId(value); }
+  LabelId label() const { return LabelId(value); }
+  bool has_text() const {
+    return kind == EventKind::kMark ||
+           (kind >= EventKind::kFirstAnnotation && kind <= EventKind::kLastAnnotation);
+  }
+  bool has_label() const { return kind == EventKind::kRegionBegin || kind == EventKind::kRegionEnd; }
   bool has_site() const {
     return kind == EventKind::kAllocate || kind == EventKind::kFailure || kind == EventKind::kRevive ||
            kind == EventKind::kCreateContext;
   }
   bool has_thread() const {
     return kind == EventKind::kFree || kind == EventKind::kCollect || kind == EventKind::kCancelFree ||
-           kind == EventKind::kDestroyContext || kind == EventKind::kFinalize;
+           kind == EventKind::kDestroyContext || kind == EventKind::kFinalize || has_text() || has_label();
   }
 };
 

@@ -16,6 +16,7 @@ enum class FrameId : uint32_t {};
 enum class StackId : uint32_t {};
 enum class ThreadId : uint32_t {};
 enum class HeapId : uint32_t {};
+enum class LabelId : uint32_t {};
 enum class SiteId : uint32_t {};
 
 template <typename Id>

@@ -31,6 +31,7 @@ ChunkFile::ChunkFile(const std::string& path, size_t most_chunks) {
   // In this order, so that the size of a trace that is not locked is final.
   being_written_ = is_locked(file_.get());
   fstat(file_.get(), &status);
+  being_written_ = being_written_ || status.st_nlink == 0;  // a trim has just replaced it
   file_bytes_ = status.st_size;
   check_preamble();
   scan(most_chunks);

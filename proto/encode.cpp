@@ -162,7 +162,11 @@ void define(std::string& out, HeapId id, const Heap& heap) {
 
 void define(std::string& out, SiteId id, const Site& site) {
   put_message(out, kSitesField, raw(id), raw(site.stack), raw(site.heap), raw(site.thread), raw(site.api),
-              raw(site.space), site.context, raw(site.pool));
+              raw(site.space), site.context, raw(site.pool), raw(site.region), raw(site.module));
+}
+
+void define(std::string& out, LabelId id, const Label& label) {
+  put_message(out, 12, raw(id), raw(label.parent), raw(label.name));
 }
 
 void define(std::string& out, const Device& device) {
@@ -254,6 +258,20 @@ std::string encode_file(std::string_view path, uint64_t hash, std::optional<std:
   message.add_fixed64(2, hash);
   if (text) message.add_bytes(3, text->data(), text->size());
   put(message, 5, changed);
+  return out;
+}
+
+std::string encode_overview(const Overview& overview) {
+  std::string out;
+  pbf_writer message(out);
+  put(message, 1, overview.step);
+  overview.highest.for_each([&](HeapId id, const std::vector<Bytes>& highest) {
+    if (out.size() > limits::kChunkBytes / 2) return;  // hundreds of heaps
+    pbf_writer heap(message, 2);
+    put(heap, 1, raw(id));
+    protozero::packed_field_uint64 column(heap, 2);
+    for (const Bytes bytes : highest) column.add_element(bytes.value);
+  });
   return out;
 }
 

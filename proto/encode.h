@@ -55,6 +55,7 @@ void define(std::string& out, FrameId id, const Frame& frame);
 void define(std::string& out, StackId id, const Stack& stack);
 void define(std::string& out, ThreadId id, const Thread& thread);
 void define(std::string& out, HeapId id, const Heap& heap);
+void define(std::string& out, LabelId id, const Label& label);
 void define(std::string& out, SiteId id, const Site& site);
 void define(std::string& out, const ModuleChange& change);
 void define(std::string& out, const Device& device);
@@ -79,6 +80,7 @@ void encode_checkpoint(const LedgerState& state,
 
 std::string encode_file(std::string_view path, uint64_t hash, std::optional<std::string_view> text,
                         bool changed);
+std::string encode_overview(const Overview& overview);
 std::string encode_end(std::string_view problem);
 
 }  // namespace snaptrace

@@ -97,6 +97,8 @@ RingProgress read_events(const Trace& trace, const Chunk& chunk, std::vector<Eve
       defined(trace.sites, event.ref);
     } else if (event.has_thread()) {
       defined(trace.threads, event.ref);
+      if (event.has_text()) defined(trace.strings, event.value);
+      if (event.has_label()) defined(trace.labels, event.value);
     }
     events[i] = event;
   }

@@ -8,7 +8,9 @@
 namespace snaptrace {
 
 inline constexpr std::string_view kTraceSuffix = ".snaptrace";
-inline constexpr std::string_view kRingSuffix = ".ring";  // added to the trace's name
+// Added to the trace's name.
+inline constexpr std::string_view kRingSuffix = ".ring";
+inline constexpr std::string_view kTrimSuffix = ".trim";
 
 // The high bit and the CR LF show up a transfer in text mode.
 inline constexpr std::string_view kMagic = "\x89SNAPTRACE\r\n";
@@ -25,6 +27,7 @@ enum class ChunkKind : uint32_t {
   kFile = 6,
   kEnd = 7,
   kSymbols = 8,
+  kOverview = 10,
 };
 
 // Precedes each zstd frame, little-endian.
@@ -47,6 +50,8 @@ inline constexpr size_t kStacks = size_t{1} << 25;
 inline constexpr size_t kRows = size_t{1} << 22;  // of each other table
 inline constexpr size_t kHeaps = 4096;
 inline constexpr size_t kDevices = 1024;
+inline constexpr size_t kLabelDepth = 256;
+inline constexpr size_t kOverviewStretches = 1024;
 inline constexpr size_t kNotes = 256;
 inline constexpr size_t kLiveBlocks = size_t{1} << 25;
 }  // namespace limits

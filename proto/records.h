@@ -70,6 +70,12 @@ inline constexpr const char* kMapped = "mapped";    // internal: where virtual-m
 inline constexpr const char* kContext = "context";  // internal: the sites that created contexts
 }  // namespace heap_name
 
+// A region, within its parent; or a module, whose name is its whole path.
+struct Label {
+  LabelId parent{};
+  StringId name{};
+};
+
 struct Site {
   StackId stack{};
   ThreadId thread{};
@@ -78,6 +84,8 @@ struct Site {
   HeapId pool{};
   Space space{};
   uint64_t context = 0;
+  LabelId region{};
+  LabelId module{};
 
   SiteKey key() const { return {heap, pool, space, context}; }
   bool operator==(const Site&) const = default;
@@ -96,11 +104,23 @@ enum class NoteKind : uint32_t {
   kDisagreement = 3,  // a pool's own total differed from ours
   kUnpooled = 4,      // PyTorch's tensors are `device` allocations
   kEstimate = 5,      // some sizes are worked out, not known
+  kOversize = 6,      // the trace outgrew its cap
 };
+
+inline constexpr const char* kOversizeText =
+    "the trace is larger than SNAPTRACE_MAX_SIZE allows: its live blocks, stacks and source text are all "
+    "kept";
 
 struct Note {
   NoteKind kind{};
   std::string text;
+};
+
+// The most that each heap held in each equal stretch of the run, from time zero. It stands in for
+// events that were dropped.
+struct Overview {
+  Micros step = 0;
+  Table<HeapId, std::vector<Bytes>> highest;
 };
 
 }  // namespace snaptrace

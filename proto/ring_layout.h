@@ -14,8 +14,8 @@ namespace snaptrace {
 // A slot holds an event, or a piece of a longer message. Kinds below these are EventKinds.
 enum class SlotKind : uint8_t {
   kDefinitions = 0xF0,  // first slot of a Definitions message; ref is its length
-  kRequest = 0xF1,      // first slot of a message for the flusher alone; recovery passes over it
-  kMore = 0xFF,         // a later slot of either
+  kRequest = 0xF1,      // a task for the flusher, in its own process; recovery passes over it
+  kMore = 0xFF,         // a later slot of a message
 };
 
 struct RingSlot {

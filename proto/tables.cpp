@@ -33,6 +33,8 @@ class TableLoader {
  public:
   explicit TableLoader(Trace& trace) : t_(trace) {
     t_.stacks.for_each([&](StackId, const Stack& stack) { depths_.add(depths_[stack.caller] + 1); });
+    t_.labels.for_each(
+        [&](LabelId, const Label& label) { label_depths_.add(label_depths_[label.parent] + 1); });
   }
 
   void add(const pb::Definitions& definitions) {
@@ -61,6 +63,18 @@ class TableLoader {
     if (record.has_text()) file.text = record.text();
     for (const auto& line : record.lines()) file.lines[line.number()] = line.text();
     t_.files[record.path()] = std::move(file);
+  }
+
+  void add(const pb::Overview& record) {
+    check_limit(record.step(), UINT64_MAX / limits::kOverviewStretches, "microseconds in a stretch");
+    Overview overview{record.step()};
+    overview.highest.grow_to(t_.heaps.size());
+    for (const auto& heap : record.heaps()) {
+      std::vector<Bytes>& highest = overview.highest[existing(t_.heaps, heap.id())];
+      check_limit(highest.size() + heap.highest_size(), limits::kOverviewStretches, "stretches");
+      for (const uint64_t bytes : heap.highest()) highest.push_back({bytes});
+    }
+    t_.overview = std::move(overview);
   }
 
   void add(const pb::Symbols& symbols) {
@@ -115,17 +129,26 @@ class TableLoader {
       check_limit(static_cast<uint32_t>(h.device()) + 1, limits::kDevices, "devices");
       t_.heaps.add({h.name(), h.device(), existing(t_.heaps, h.parent()), h.internal()});
     }
+    for (const auto& l : definitions.labels()) {
+      if (!is_next(t_.labels, l.id(), limits::kRows, "labels")) continue;
+      const Label label{existing(t_.labels, l.parent()), existing(t_.strings, l.name())};
+      check_limit(label_depths_[label.parent] + 1, limits::kLabelDepth, "nested regions");
+      label_depths_.add(label_depths_[label.parent] + 1);
+      t_.labels.add(label);
+    }
     for (const auto& s : definitions.sites()) {
       if (!is_next(t_.sites, s.id(), limits::kRows, "sites")) continue;
       if (s.heap() == 0) throw Error("a site has no heap");
       t_.sites.add({existing(t_.stacks, s.stack()), existing(t_.threads, s.thread()),
                     existing(t_.strings, s.api()), existing(t_.heaps, s.heap()), existing(t_.heaps, s.pool()),
-                    Space(s.space()), s.context()});
+                    Space(s.space()), s.context(), existing(t_.labels, s.region()),
+                    existing(t_.labels, s.module())});
     }
   }
 
   Trace& t_;
   Table<StackId, uint16_t> depths_;
+  Table<LabelId, uint16_t> label_depths_;
   size_t lines_ = 0;
   size_t locations_ = 0;
 };
@@ -168,6 +191,7 @@ void load_tables(Trace& trace, size_t first) {
     const Chunk& chunk = trace.file.chunks()[i];
     try {
       switch (chunk.header.kind) {
+        case ChunkKind::kOverview: loader.add(parsed<pb::Overview>(trace.file, chunk)); break;
         case ChunkKind::kDefinitions: loader.add(parsed<pb::Definitions>(trace.file, chunk)); break;
         case ChunkKind::kFile: loader.add(parsed<pb::File>(trace.file, chunk)); break;
         case ChunkKind::kSymbols: loader.add(parsed<pb::Symbols>(trace.file, chunk)); break;

@@ -37,7 +37,9 @@ struct Trace {
   Table<StackId, Stack> stacks;
   Table<ThreadId, Thread> threads;
   Table<HeapId, Heap> heaps;
+  Table<LabelId, Label> labels;
   Table<SiteId, Site> sites;
+  Overview overview;  // empty unless old events were dropped
   std::vector<ModuleChange> module_changes;
   std::map<uint32_t, Device> devices;
   std::vector<Note> notes;

@@ -36,24 +36,6 @@ size_t harmless_length(std::string_view text) {
   return within(kLeast[length], 0x10FFFF) && !within(0xD800, 0xDFFF) && !reorders ? length : 0;
 }
 
-using Units = std::map<std::string, double, std::less<>>;
-
-// Takes a number and its unit off the front of lower-case text.
-std::optional<double> take_quantity(std::string_view& text, const Units& units) {
-  double number = 0;
-  const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
-  if (error != std::errc() || !(number >= 0)) return std::nullopt;
-  text = trimmed(text.substr(end - text.data()));
-  const size_t letters = std::min(text.find_first_of("0123456789 "), text.size());
-  const auto unit = units.find(text.substr(0, letters));
-  if (unit == units.end()) return std::nullopt;
-  text = trimmed(text.substr(letters));
-  return number * unit->second;
-}
-
-bool fits(double number) { return number < 0x1p63; }
-
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -80,18 +62,6 @@ std::string printable(std::string_view text) {
     }
     text.remove_prefix(std::max<size_t>(length, 1));
   }
-  return out;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n\f\v";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string out(text);
-  for (char& c : out) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
   return out;
 }
 
@@ -155,19 +125,9 @@ std::string command_text(const std::vector<std::string>& words) {
 }
 
 Bytes parse_size(std::string_view text) {
-  Units units = {{"", 1}, {"b", 1}, {"bytes", 1}};
-  double factor = 1;
-  for (const std::string prefix : {"k", "m", "g", "t", "p"}) {
-    factor *= 1024;
-    for (const char* suffix : {"", "b", "i", "ib"}) units[prefix + suffix] = factor;
-  }
-  const std::string lower = lower_case(trimmed(text));
-  std::string_view rest = lower;
-  const std::optional<double> size = take_quantity(rest, units);
-  if (!size || !rest.empty() || !fits(*size)) {
-    throw Error(fmt::format("'{}' is not a size such as 8G, 1.5 GiB or 512mb", text));
-  }
-  return {static_cast<uint64_t>(std::llround(*size))};
+  const std::optional<Bytes> size = read_size(text);
+  if (!size) throw Error(fmt::format("'{}' is not a size such as 8G, 1.5 GiB or 512mb", text));
+  return *size;
 }
 
 Micros parse_time(std::string_view text) {
@@ -178,7 +138,7 @@ Micros parse_time(std::string_view text) {
   double total = 0;
   do {
     const std::optional<double> part = take_quantity(rest, units);
-    if (!part || !fits(total += *part)) {
+    if (!part || !fits_a_count(total += *part)) {
       throw Error(fmt::format("'{}' is not a time such as 90, 1.5s, 250ms or 1h30m", text));
     }
   } while (!rest.empty());

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ledger/types.h"
+#include "proto/quantity.h"
 
 namespace snaptrace {
 
@@ -13,9 +13,6 @@ namespace snaptrace {
 // that are not UTF-8, become escapes such as \x1b.
 std::string printable(std::string_view text);
 
-// Without the white space at either end.
-std::string_view trimmed(std::string_view text);
-std::string lower_case(std::string_view text);
 // At most `most` characters of printable text, ending in "..." if some are left out.
 std::string shortened(std::string_view text, size_t most);
 // The number of characters in printable text.

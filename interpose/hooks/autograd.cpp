@@ -1,17 +1,18 @@
 // Ties allocations in a backward pass, which runs on PyTorch's own threads, to their autograd node
-// and to the stack that called backward().
+// and to the stack and the region that called backward().
 #include "interpose/hooks/bodies.h"
 
 namespace snaptrace::hooks {
 namespace {
 
 // Each pass overwrites its entry when it starts, so entries are never removed.
-class Callers {
+template <typename Id>
+class ByPass {
  public:
-  void set(const void* task, StackId stack) { entry(task) = tag(task) << 32 | raw(stack); }
-  StackId get(const void* task) {
+  void set(const void* task, Id id) { entry(task) = tag(task) << 32 | raw(id); }
+  Id get(const void* task) {
     const uint64_t word = entry(task);
-    return word >> 32 == tag(task) ? StackId(word) : StackId{};
+    return word >> 32 == tag(task) ? Id(word) : Id{};
   }
 
  private:
@@ -20,18 +21,27 @@ class Callers {
   std::atomic<uint64_t>& entry(const void* task) { return entries_[mix(0, task) % std::size(entries_)]; }
 
   std::atomic<uint64_t> entries_[1024];
-} callers;
+};
+
+ByPass<StackId> callers;
+ByPass<LabelId> regions;
 
 struct Evaluation : Scope {
   Backward enclosing = current_backward;
+  Owners enclosing_owners = current_owners;
 
-  static void left(Scope& scope, bool) { current_backward = static_cast<Evaluation&>(scope).enclosing; }
+  static void left(Scope& scope, bool) {
+    const auto& self = static_cast<Evaluation&>(scope);
+    current_backward = self.enclosing;
+    current_owners = self.enclosing_owners;
+  }
 };
 
 }  // namespace
 
 void* start_backward(Call& call, void* result, void* engine, void* const* task, void* root, void* inputs) {
   callers.set(*task, capture_stack(call.source().origin));
+  regions.set(*task, current_owners.region);
   return call.direct<void*>(result, engine, task, root, inputs);
 }
 
@@ -41,6 +51,7 @@ void* start_backward(Call& call, void* result, void* engine, void* const* task, 
   Evaluation scope{{Evaluation::left}};
   current_backward = {*static_cast<const void* const*>(node), callers.get(*task)};
   if (current_backward.caller != StackId{}) {
+    current_owners.region = regions.get(*task);
     const Python* python = Python::get();
     current_backward.native_limit = reinterpret_cast<uintptr_t>(&scope);
     current_backward.python_stop = python && !python->finalizing() ? python->top_frame() : nullptr;

@@ -6,11 +6,10 @@
 
 namespace snaptrace {
 
-// The first byte of a request to the flusher. The path follows it.
-enum class Capture : char {
-  kText = 'T',    // the user's source
-  kHash = 'H',    // other source
-  kBinary = 'B',  // a module that has no build id
+enum class Capture {
+  kText,    // the user's source
+  kHash,    // other source
+  kBinary,  // a module that has no build id
 };
 
 // A File message, or nothing if the file cannot be read.

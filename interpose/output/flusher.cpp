@@ -1,8 +1,6 @@
 // The flusher's loop.
 #include "interpose/output/flusher.h"
 
-#include "interpose/output/file_capture.h"
-
 namespace snaptrace {
 namespace {
 
@@ -16,7 +14,8 @@ constexpr uint64_t kEventsPerCheckpointRow = 16;
 int Flusher::run(const std::atomic<bool>& stop) {
   for (uint32_t seen = ring_.work().value(); !stop && error_ == 0;) {
     drain(ring_.head());
-    ring_.work().wait(seen, kIntervalMilliseconds);
+    keep_within_budget();
+    if (!trimmer_.busy()) ring_.work().wait(seen, kIntervalMilliseconds);
     seen = ring_.work().value();
   }
   // Other threads may be between taking a slot and publishing it, and may never get further.
@@ -28,8 +27,9 @@ int Flusher::run(const std::atomic<bool>& stop) {
       ++progress_.position;
     }
   }
+  trimmer_.abandon();
   write_checkpoint();
-  encoder_.append(out_, ChunkKind::kEnd, encode_end(""));
+  add_chunk(ChunkKind::kEnd, encode_end(""));
   write_out();
   return error_;
 }
@@ -42,10 +42,9 @@ bool Flusher::drain(uint64_t end) {
     write_batch();
     const LedgerState& state = ledger_.state();
     const uint64_t rows = state.blocks.size() + state.sites.size();
-    if (state.now.events - checkpointed_events_ >=
-        std::max(kCheckpointEvents, rows * kEventsPerCheckpointRow)) {
-      write_checkpoint();
-    }
+    const uint64_t spacing = std::max(kCheckpointEvents, rows * kEventsPerCheckpointRow);
+    if (state.now.events - checkpointed_events_ >= spacing || trimmer_.wants_checkpoint()) write_checkpoint();
+    keep_within_budget();
   }
   return true;
 }
@@ -56,13 +55,11 @@ void Flusher::take_batch(uint64_t end) {
   while (position < end) {
     const uint8_t kind = view.kind_at(position);
     if (RingView::is_event(kind)) {
-      events_.push_back(view.event_at(position++, kind, latest_));
+      ledger_.apply(events_.emplace_back(view.event_at(position++, kind, latest_)), &watch_);
     } else if (kind == raw(SlotKind::kDefinitions)) {
-      position += view.message_at(position, definitions_);
+      take_definitions(position);
     } else if (kind == raw(SlotKind::kRequest)) {
-      message_.clear();
-      position += view.message_at(position, message_);
-      take_request(message_);
+      (*posted_at(view, position++))(*this);
     } else if (kind == raw(SlotKind::kMore)) {
       ++position;  // of a message whose first slot was given up on
     } else {
@@ -72,24 +69,27 @@ void Flusher::take_batch(uint64_t end) {
   progress_.position = position;
 }
 
-void Flusher::take_request(std::string_view request) {
-  const std::optional<std::string> file = capture_file(Capture(request[0]), std::string(request.substr(1)));
-  if (file) encoder_.append(out_, ChunkKind::kFile, *file);
+void Flusher::take_definitions(uint64_t& position) {
+  const size_t start = definitions_.size();
+  position += ring_.view().message_at(position, definitions_);
+  for (const SiteKey& site : defined_sites(std::string_view(definitions_).substr(start)))
+    ledger_.add_site(site);
+}
+
+void Flusher::add_file(std::string_view message) {
+  add_chunk(ChunkKind::kFile, message);
   write_out();
 }
 
 void Flusher::write_batch() {
-  if (!definitions_.empty()) encoder_.append(out_, ChunkKind::kDefinitions, definitions_);
+  if (!definitions_.empty()) add_chunk(ChunkKind::kDefinitions, definitions_);
   progress_.lost_events = ring_.lost_events();
   message_.clear();
   encode_events(message_, events_, progress_);
-  encoder_.append(out_, ChunkKind::kEvents, message_);
+  add_chunk(ChunkKind::kEvents, message_);
   write_out();
   // Only now: until the kernel has the bytes, the ring is what survives a kill.
   if (error_ == 0) ring_.release(progress_.position);
-
-  for (const SiteKey& site : defined_sites(definitions_)) ledger_.add_site(site);
-  for (const Event& event : events_) ledger_.apply(event);
   definitions_.clear();
   events_.clear();
 }
@@ -97,11 +97,33 @@ void Flusher::write_batch() {
 void Flusher::write_checkpoint() {
   checkpointed_events_ = ledger_.state().now.events;
   encode_checkpoint(ledger_.state(), [&](ChunkKind kind, std::string_view message) {
-    encoder_.append(out_, kind, message);
+    add_chunk(kind, message);
     if (out_.size() >= 1 << 16) write_out();
     ring_.show_progress();
   });
-  write_out();
+  // With no events, but a trace that is trimmed to this checkpoint must still say where the ring is.
+  write_batch();
+}
+
+void Flusher::keep_within_budget() {
+  if (error_ == 0 && trimmer_.wants_trim()) {
+    std::string overview;
+    encoder_.append(overview, ChunkKind::kOverview, encode_overview(watch_.overview()));
+    error_ = trimmer_.begin(overview);
+    if (trimmer_.overflowed() && !overflowed_.exchange(true)) {
+      define(definitions_, Note{NoteKind::kOversize, kOversizeText});
+      write_batch();
+    }
+  }
+  if (!trimmer_.busy()) return;
+  if (error_ == 0) error_ = trimmer_.step();
+  ring_.show_progress();
+}
+
+void Flusher::add_chunk(ChunkKind kind, std::string_view message) {
+  const size_t start = out_.size();
+  encoder_.append(out_, kind, message);
+  trimmer_.add(kind, out_.size() - start);
 }
 
 void Flusher::write_out() {

@@ -2,31 +2,44 @@
 #pragma once
 
 #include "interpose/output/ring.h"
-#include "interpose/output/trace_file.h"
+#include "interpose/output/task.h"
+#include "interpose/output/trimmer.h"
+#include "interpose/output/watch.h"
 #include "proto/encode.h"
 
 namespace snaptrace {
 
 class Flusher {
  public:
-  Flusher(Ring& ring, TraceFile& file) : ring_(ring), file_(file) {}
+  // `overflowed` is set if the trace has to outgrow its budget.
+  Flusher(Ring& ring, TraceFile& file, uint64_t budget, std::atomic<bool>& overflowed)
+      : ring_(ring), file_(file), trimmer_(file, budget), overflowed_(overflowed) {}
 
   // Works until `stop` is set, then ends the trace. Returns 0, or the errno that stopped it early.
   int run(const std::atomic<bool>& stop);
+
+  // For tasks.
+  Watch& watch() { return watch_; }
+  void add_file(std::string_view message);
 
  private:
   // Writes all that precedes `end`, or as much as has been published. True if it got there.
   bool drain(uint64_t end);
   void take_batch(uint64_t end);
-  void take_request(std::string_view request);
+  void take_definitions(uint64_t& position);
   void write_batch();
   void write_checkpoint();
+  void keep_within_budget();
+  void add_chunk(ChunkKind kind, std::string_view message);
   void write_out();
 
   Ring& ring_;
   TraceFile& file_;
+  Trimmer trimmer_;
+  std::atomic<bool>& overflowed_;
   ChunkEncoder encoder_;
   Ledger ledger_;
+  Watch watch_{ledger_};
   RingProgress progress_;
   Micros latest_ = 0;
   uint64_t checkpointed_events_ = 0;

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -14,12 +15,15 @@
 namespace snaptrace {
 namespace {
 
-constexpr size_t kRingSlots = 1 << 17;
-constexpr size_t kRingBytes = Ring::bytes_for(kRingSlots);
+constexpr size_t kMostRingBytes = 4 << 20;
 constexpr int kOpenMilliseconds = 2000;
 constexpr int kKeeperMilliseconds = 100;
 
 constinit thread_local bool is_keeper = false;
+
+size_t ring_slots_within(Bytes cap) {
+  return std::bit_floor(std::min<size_t>(kMostRingBytes, cap.value / 8)) / sizeof(RingSlot);
+}
 
 // A program whose main thread calls pthread_exit ends with its last thread, and ours must not count.
 // Asked without opening a file: a dead main thread has no `exe`, and `task` has a link per thread.
@@ -33,8 +37,12 @@ bool only_our_threads_remain() {
 
 }  // namespace
 
-Output::Output(const Settings& settings) : settings_(settings), header_(describe_environment()) {
-  void* memory = mmap(nullptr, kRingBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+Output::Output(const Settings& settings)
+    : settings_(settings),
+      ring_slots_(ring_slots_within(settings.max_size)),
+      header_(describe_environment()) {
+  void* memory =
+      mmap(nullptr, Ring::bytes_for(ring_slots_), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   const int error = start_thread(
       [](void* self) -> void* {
@@ -49,10 +57,10 @@ Output::Output(const Settings& settings) : settings_(settings), header_(describe
     warn(std::string("cannot start a thread (") + std::strerror(error) + "); the program runs on unrecorded");
   }
   if (void* mapped = offered_) {
-    munmap(std::exchange(memory, mapped), kRingBytes);
+    munmap(std::exchange(memory, mapped), Ring::bytes_for(ring_slots_));
     ring_is_in_file_ = true;
   }
-  ring_.emplace(memory, kRingSlots, header_.nonce);
+  ring_.emplace(memory, ring_slots_, header_.nonce);
   if (error_ != 0) ring_->close(error_);
   ring_made_.raise();
 }
@@ -75,8 +83,10 @@ void Output::keep() {
   if (const int error = start_thread(run_flusher, this)) {
     error_ = error;
   } else {
-    while (!flusher_ended_.wait(0, kKeeperMilliseconds)) {
-      if (only_our_threads_remain()) std::exit(0);  // as glibc does when the last thread ends
+    for (bool ended = false, warned = false; !ended;) {
+      ended = flusher_ended_.wait(0, kKeeperMilliseconds);
+      if (overflowed_ && !std::exchange(warned, true)) warn(kOversizeText);
+      if (!ended && only_our_threads_remain()) std::exit(0);  // as glibc does when the last thread ends
     }
   }
   if (error_ != 0) {
@@ -100,12 +110,13 @@ int Output::flush() {
     unlink(file_.path().c_str());
     return error;
   }
-  offered_ = file_.map_ring(kRingBytes);
+  offered_ = file_.map_ring(Ring::bytes_for(ring_slots_));
   opened_.raise();
   while (!ring_made_.wait(0, kKeeperMilliseconds)) continue;
   if (!ring_is_in_file_) file_.remove_ring();
 
-  const int error = Flusher(*ring_, file_).run(stop_);
+  const int error =
+      Flusher(*ring_, file_, settings_.max_size.value - Ring::bytes_for(ring_slots_), overflowed_).run(stop_);
   if (error == 0) file_.remove_ring();
   return error;
 }

@@ -18,6 +18,7 @@ class Output {
   explicit Output(const Settings& settings);
 
   Ring& ring() { return *ring_; }
+  const std::string& path() const { return file_.path(); }
   // Writes out the rest and ends the trace, unless the disk is stuck.
   void finish();
 
@@ -26,6 +27,7 @@ class Output {
   int flush();
 
   const Settings& settings_;
+  const size_t ring_slots_;
   Header header_;
   TraceFile file_;
   std::optional<Ring> ring_;
@@ -38,6 +40,7 @@ class Output {
 
   std::atomic<bool> stop_{false};
   std::atomic<int> error_{0};
+  std::atomic<bool> overflowed_{false};
   Signal flusher_ended_;
   Signal keeper_ended_;
 };

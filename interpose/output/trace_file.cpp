@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 
 #include "proto/format.h"
 
@@ -49,14 +50,32 @@ int TraceFile::create(const std::string& folder, const std::string& stem, bool s
     path_ = folder + "/" + stem;
     if (attempt > 1) path_ += "-" + std::to_string(attempt);
     path_ += kTraceSuffix;
-    Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, kPrivate));
-    if (file) {
-      fstat(file.get(), &identity_);
-      adopt(std::move(file));
-      return 0;
-    }
-    if (errno != EEXIST) return errno;
+    if (const int error = create_at_path(); error != EEXIST) return error;
   }
+}
+
+int TraceFile::create_successor(const TraceFile& of) {
+  shared_descriptors_ = of.shared_descriptors_;
+  path_ = of.path_ + std::string(kTrimSuffix);
+  unlink(path_.c_str());
+  return create_at_path();
+}
+
+int TraceFile::create_at_path() {
+  Descriptor file(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, kPrivate));
+  if (!file) return errno;
+  fstat(file.get(), &identity_);
+  adopt(std::move(file));
+  return 0;
+}
+
+int TraceFile::replace_with(TraceFile& successor) {
+  if (rename(successor.path_.c_str(), path_.c_str()) != 0) return errno;
+  close();
+  file_ = std::move(successor.file_);
+  identity_ = successor.identity_;
+  size_ = successor.size_;
+  return 0;
 }
 
 void TraceFile::adopt(Descriptor file) {
@@ -75,15 +94,25 @@ bool TraceFile::is_ours() const {
   return fstat(file_.get(), &now) == 0 && now.st_dev == identity_.st_dev && now.st_ino == identity_.st_ino;
 }
 
-int TraceFile::append(std::string_view bytes) {
+int TraceFile::reopen_if_closed() {
   for (int attempt = 0; shared_descriptors_ && !is_ours(); ++attempt) {
     file_.release();  // the program closed it, and the number may be one of its own by now
     if (attempt == 8) return EBADF;
-    Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    Descriptor file(open(path_.c_str(), O_RDWR | O_APPEND | O_CLOEXEC));
     if (!file) return errno;
     adopt(std::move(file));
   }
+  return 0;
+}
+
+int TraceFile::append(std::string_view bytes) {
+  if (const int error = reopen_if_closed()) return error;
+  size_ += bytes.size();
   return write_all(file_.get(), bytes) ? 0 : errno;
+}
+
+std::string TraceFile::read(uint64_t offset, size_t size) {
+  return reopen_if_closed() == 0 ? read_at(file_.get(), offset, size) : "";
 }
 
 void TraceFile::close() {

@@ -16,8 +16,12 @@ class TraceFile {
   // Makes the folder, and in it a private file whose name begins with `stem` and is not yet taken.
   // Returns 0 or an errno.
   int create(const std::string& folder, const std::string& stem, bool shared_descriptors);
-  // Returns 0 or an errno.
+  // The same for a file that is to take the place of another.
+  int create_successor(const TraceFile& of);
   int append(std::string_view bytes);
+  int replace_with(TraceFile& successor);
+  std::string read(uint64_t offset, size_t size);
+  uint64_t size() const { return size_; }
   // Also ends the lock by which readers know that the trace is still being written.
   void close();
 
@@ -28,12 +32,15 @@ class TraceFile {
   const std::string& path() const { return path_; }
 
  private:
+  int create_at_path();
+  int reopen_if_closed();
   void adopt(Descriptor file);
   bool is_ours() const;
 
   std::string path_;
   Descriptor file_;
   struct stat identity_ {};
+  uint64_t size_ = 0;
   bool shared_descriptors_ = false;
 };
 

@@ -1,0 +1,99 @@
+// Keeps each thread's stacks of labels, and records the events that have names.
+#include "interpose/api/annotations.h"
+
+#include "interpose/this_thread.h"
+
+namespace snaptrace::api {
+namespace {
+
+uint64_t key_of(uint64_t salt, std::string_view text) { return mix(mix(1, salt), content_hash(text)); }
+
+// A program that never ends its regions must not grow a stack without end.
+bool begin(Session& session, ThreadCache& thread, LabelStack& stack, LabelId& current, const char* name) {
+  if (stack.too_deep > 0 || stack.enclosing.size() >= limits::kLabelDepth) {
+    ++stack.too_deep;
+    return false;
+  }
+  const std::string_view text = name ? name : "";
+  // A module's name is its whole path, so the label does not depend on who called it.
+  const LabelId parent = &stack == &thread.regions ? current : LabelId{};
+  const auto id =
+      cached_id(thread, key_of(raw(parent), text), [&] { return session.define_label(parent, text); });
+  const ErrnoKeeper keeper;
+  stack.enclosing.push_back(current);
+  if (id) current = LabelId(*id);
+  return true;
+}
+
+// The label that has ended; none if its beginning had no effect.
+LabelId end(LabelStack& stack, LabelId& current) {
+  if (stack.too_deep > 0) {
+    --stack.too_deep;
+  } else if (!stack.enclosing.empty()) {
+    const LabelId ended = std::exchange(current, stack.enclosing.back());
+    stack.enclosing.pop_back();
+    return ended;
+  }
+  return {};
+}
+
+void record_text(EventKind kind, uint64_t address, const char* name) {
+  on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
+    const std::string_view text = name ? name : "";
+    const auto id = cached_id(thread, key_of(UINT64_MAX, text), [&] { return session.define_string(text); });
+    if (id) session.ring().push({kind, raw(thread.id), session.now(), address, *id});
+    return id.has_value();
+  });
+}
+
+}  // namespace
+
+void region_begin(const char* name) noexcept {
+  on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
+    LabelId& region = current_owners.region;
+    if (begin(session, thread, thread.regions, region, name) && region != LabelId{}) {
+      session.ring().push({EventKind::kRegionBegin, raw(thread.id), session.now(), 0, raw(region)});
+    }
+    return true;
+  });
+}
+
+void region_end() noexcept {
+  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    if (const LabelId region = end(thread.regions, current_owners.region); region != LabelId{}) {
+      session.ring().push({EventKind::kRegionEnd, raw(thread.id), session.now(), 0, raw(region)});
+    }
+    return true;
+  });
+}
+
+void module_begin(const char* name) noexcept {
+  on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
+    begin(session, thread, thread.modules, current_owners.module, name);
+    return true;
+  });
+}
+
+void module_end() noexcept {
+  on_this_thread(Session::current(), [&](Session&, ThreadCache& thread) {
+    end(thread.modules, current_owners.module);
+    return true;
+  });
+}
+
+void mark(const char* name) noexcept { record_text(EventKind::kMark, 0, name); }
+
+void annotate(int kind, uint64_t address, const char* text) noexcept {
+  if (kind >= static_cast<int>(EventKind::kFirstAnnotation) &&
+      kind <= static_cast<int>(EventKind::kLastAnnotation)) {
+    record_text(EventKind(kind), address, text);
+  }
+}
+
+void pause() noexcept { ++pauses; }
+
+void resume() noexcept {
+  for (uint32_t count = pauses; count > 0 && !pauses.compare_exchange_weak(count, count - 1);) continue;
+}
+
+}  // namespace snaptrace::api
