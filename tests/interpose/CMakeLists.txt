@@ -41,6 +41,8 @@ test_program(stacks programs/stacks.cpp sim_cudart)
 test_program(processes programs/processes.cpp sim_cudart)
 test_program(hostile programs/hostile.cpp sim_cudart)
 test_program(unwinding programs/unwinding.cpp odd_runtime)
+test_program(annotated programs/annotated.c sim_cudart)
+target_include_directories(annotated PRIVATE ${PROJECT_SOURCE_DIR}/include)
 test_program(c_host programs/c_host.c)
 
 snaptrace_pytest()

@@ -1,5 +1,8 @@
 """What the recorder's tests share."""
 
+import contextlib
+import subprocess
+import time
 from pathlib import Path
 
 import rig
@@ -65,3 +68,21 @@ def assert_matches_ledger(folder, process, keys=TOTALS):
 def hooks():
     """(symbol, name, layer, version, effect) for each row of the table."""
     return [tuple(row.split("\t")) for row in rig.run(PROGRAMS / "hook_table").stdout.splitlines()]
+
+
+@contextlib.contextmanager
+def running(folder, *command, **env):
+    env = {"LD_PRELOAD": rig.LIBRARY, "LD_LIBRARY_PATH": rig.SIMULATOR, "SNAPTRACE_OUTPUT": folder} | env
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([str(word) for word in command], env=rig.environment(**env), **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def eventually(condition, pause=0.05):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(pause)

@@ -36,7 +36,9 @@ def test_the_library_needs_only_glibc():
 
 def test_the_library_exports_only_its_list():
     exports = rig.run("nm", "-D", "--defined-only", "--format=just-symbols", rig.LIBRARY).stdout.split()
-    assert sorted(exports) == sorted(["dlsym", "dlclose", "snaptrace_api_table", *(row[0] for row in recording.hooks())])
+    assert sorted(exports) == sorted(
+        ["dlsym", "dlclose", "snaptrace_api_table", *(row[0] for row in recording.hooks())]
+    )
 
 
 def test_the_docs_list_every_hook():

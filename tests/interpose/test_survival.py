@@ -1,19 +1,17 @@
 """What is left when the program or its disk ends badly."""
 
-import contextlib
 import random
 import resource
 import shutil
 import signal
 import struct
-import subprocess
 import time
 
 import pytest
 import recording
 import rig
 import tracefile
-from recording import PROGRAMS, record
+from recording import PROGRAMS, eventually, record, running
 
 STEPS = (PROGRAMS / "processes", "in-steps")
 
@@ -26,27 +24,9 @@ def text(folder):
     return rig.run(rig.SNAPTRACE, "report", folder).stdout
 
 
-@contextlib.contextmanager
-def running(folder, *command, **env):
-    env = {"LD_PRELOAD": rig.LIBRARY, "LD_LIBRARY_PATH": rig.SIMULATOR, "SNAPTRACE_OUTPUT": folder} | env
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([str(word) for word in command], env=rig.environment(**env), **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def bad_disk(mode, after=0, **more):
     preload = f"{rig.LIBRARY} {PROGRAMS}/libbad_disk.so"
     return {"LD_PRELOAD": preload, "BAD_DISK": mode, "BAD_DISK_AFTER": after} | more
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_200_kills_under_load_lose_nothing(tmp_path):
@@ -56,7 +36,7 @@ def test_200_kills_under_load_lose_nothing(tmp_path):
         counters.write_bytes(bytes(24))
         with running(folder, PROGRAMS / "processes", "until-killed", counters, SIMGPU_DEVICES=3) as process:
             process.stdout.readline()
-            time.sleep(moments.uniform(0, 0.2) ** 2 * 2)
+            time.sleep(moments.uniform(0, 0.25) ** 2)
         (report,) = rig.snaptrace_json("report", folder, "--top", "1")["processes"]
         assert (report["complete"], report["lost_events"]) == (False, 0)
         recorded = {heap["device"]: heap for heap in report["heaps"]}
@@ -164,7 +144,9 @@ def test_a_folder_that_cannot_be_written(tmp_path):
     assert_one_warning(result, "file/out", "Not a directory")
 
 
-@pytest.mark.parametrize("name", ["SNAPTRACE_STACKS", "SNAPTRACE_SOURCE", "SNAPTRACE_CPU"])
+@pytest.mark.parametrize(
+    "name", ["SNAPTRACE_STACKS", "SNAPTRACE_SOURCE", "SNAPTRACE_CPU", "SNAPTRACE_MAX_SIZE"]
+)
 def test_a_bad_setting_gets_one_warning_and_the_default(tmp_path, name):
     assert_one_warning(
         record(tmp_path, *STEPS, 3, env={name: "may\x1bbe"}, input="", status=7), f"{name}=may?be"

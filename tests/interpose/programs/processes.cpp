@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
@@ -66,12 +67,16 @@ void every_launch(char**) {
   execv(self, child_command);
 }
 
-// Counts, in a file that outlives the process, the calls that have returned on each thread.
+// They are in a file, and so outlive the process.
+std::atomic<uint64_t>* map_counters(const char* path) {
+  return static_cast<std::atomic<uint64_t>*>(
+      mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0));
+}
+
+// Counts the calls that have returned on each thread.
 void until_killed(char** arguments) {
   constexpr size_t kThreads = 3;
-  const int file = open(arguments[0], O_RDWR);
-  auto* returned = static_cast<std::atomic<uint64_t>*>(
-      mmap(nullptr, kThreads * sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  std::atomic<uint64_t>* returned = map_counters(arguments[0]);
   std::vector<std::jthread> threads;
   for (size_t t = 0; t < kThreads; ++t) {
     threads.emplace_back([=] {
@@ -107,6 +112,23 @@ void in_steps(char** counts) {
   std::exit(7);
 }
 
+// An early peak and an early failure, then pairs whose sizes do not compress, with some blocks kept.
+// With no count it goes on until it is killed, and counts the pairs that have returned in a file.
+void long_job(char** arguments) {
+  const uint64_t pairs = std::strtoull(arguments[0], nullptr, 10);
+  const uint64_t keep_every = std::strtoull(arguments[1], nullptr, 10);
+  std::atomic<uint64_t>* returned = arguments[2] ? map_counters(arguments[2]) : nullptr;
+  void* block = allocate(size_t{1} << 33);  // the early peak
+  void* too_much = nullptr;
+  EXPECT(cudaMalloc(&too_much, size_t{1} << 40) != cudaSuccess && cudaFree(block) == cudaSuccess);
+  std::mt19937_64 random(1);
+  for (uint64_t i = 0; pairs == 0 || i < pairs; ++i) {
+    from_depth(random() % 16, 1 + random() % (1 << 20));
+    if (i % keep_every == 0) allocate(1 + random() % 2048);  // the kept blocks
+    if (returned) ++*returned;
+  }
+}
+
 void race_for_addresses(char**) {
   std::vector<std::jthread> threads;
   for (int t = 0; t < 4; ++t) {
@@ -125,5 +147,6 @@ int main(int, char** argv) {
                              {"until-killed", until_killed},
                              {"end-badly", end_badly},
                              {"in-steps", in_steps},
+                             {"long-job", long_job},
                              {"race", race_for_addresses}});
 }
