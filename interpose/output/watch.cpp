@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "proto/format.h"
+
 namespace snaptrace {
 
 void Watch::start(const std::shared_ptr<Meter>& meter) {
