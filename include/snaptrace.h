@@ -63,7 +63,7 @@ typedef struct snaptrace_api {
 
 /* Null unless the program is being traced. */
 SNAPTRACE_INLINE const snaptrace_api* snaptrace_find(void) {
-  static const snaptrace_api absent = {0};
+  static snaptrace_api absent;
   static const snaptrace_api* known;
   const snaptrace_api* api = __atomic_load_n(&known, __ATOMIC_RELAXED);
   if (!api) {

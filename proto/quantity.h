@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <optional>
 #include <string>
@@ -29,16 +28,23 @@ using Units = std::map<std::string, double, std::less<>>;
 
 // Takes a number and its unit off the front of lower-case text.
 inline std::optional<double> take_quantity(std::string_view& text, const Units& units) {
+  // By hand: from_chars would make the recorder need libm, and strtod heeds the program's locale.
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  if (std::ranges::count(digits, '.') > 1 || digits.find_first_not_of('.') == digits.npos)
+    return std::nullopt;
   double number = 0;
-  const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
-  if (error != std::errc() || !(number >= 0)) return std::nullopt;
-  text = trimmed(text.substr(end - text.data()));
+  double divisor = 1;
+  for (size_t i = 0; i < digits.size(); ++i) {
+    if (digits[i] == '.') continue;
+    number = 10 * number + (digits[i] - '0');
+    if (digits.find('.') < i) divisor *= 10;
+  }
+  text = trimmed(text.substr(digits.size()));
   const size_t letters = std::min(text.find_first_of("0123456789 "), text.size());
   const auto unit = units.find(text.substr(0, letters));
   if (unit == units.end()) return std::nullopt;
   text = trimmed(text.substr(letters));
-  return number * unit->second;
+  return number * unit->second / divisor;
 }
 
 inline bool fits_a_count(double number) { return number < 0x1p63; }
