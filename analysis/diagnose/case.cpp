@@ -57,7 +57,7 @@ bool Case::has_setting(std::string_view text) const {
 std::string Case::place(StackId stack) const {
   const ResolvedFrame* own = frames.digest(stack).own;
   if (!own) return "code with no stack";
-  const std::string where = say.place(trace, *own);
+  std::string where = say.place(trace, *own);
   if (!own->file.empty() || own->function.empty()) return where;
   return say.text(own->function.substr(0, own->function.find('(', 1))) + " in " + where;
 }

@@ -14,8 +14,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm(x)
         hidden = nn.functional.gelu(self.up(normed))  # planted: oom
-        x = x + self.down(hidden)
-        return x
+        update: Tensor = self.down(hidden)
+        return x + update
 
 
 model = nn.Sequential(*(Block() for _ in range(48))).cuda()

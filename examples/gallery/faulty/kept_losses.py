@@ -14,6 +14,6 @@ for step in range(40):
     labels = torch.randint(10, (batch,), device="cuda")
     loss = nn.functional.cross_entropy(model(images), labels)  # planted: leak
     optimizer.zero_grad()
-    loss.backward()
+    loss.backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     history.append(loss)

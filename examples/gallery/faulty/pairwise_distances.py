@@ -8,4 +8,4 @@ try:
     differences = points[:, None] - centres[None]  # planted: oom
     nearest = differences.norm(dim=2).argmin(1)
 except torch.OutOfMemoryError:
-    nearest = torch.cat([(chunk @ centres.T).argmax(1) for chunk in points.split(8192)])
+    nearest = torch.cat([(chunk @ centres.T).argmax(1) for chunk in points.split(8192)])  # type: ignore[no-untyped-call]

@@ -11,7 +11,7 @@ def train(steps: int) -> None:
     for step in range(steps):
         images = torch.rand(256, 1024, device="cuda")
         decoded = model(images)
-        nn.functional.mse_loss(decoded, images).backward()
+        nn.functional.mse_loss(decoded, images).backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         optimizer.zero_grad()
         if step % 10 == 0:

@@ -12,4 +12,4 @@ model = nn.Linear(1024, 10).cuda()
 for _ in range(5):
     logits = model(torch.randn(256, 1024, device="cuda"))
     labels = torch.randint(10, (256,), device="cuda")
-    nn.functional.cross_entropy(logits, labels, CLASS_WEIGHTS.cuda()).backward()
+    nn.functional.cross_entropy(logits, labels, CLASS_WEIGHTS.cuda()).backward()  # type: ignore[no-untyped-call]

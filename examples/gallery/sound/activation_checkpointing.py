@@ -12,6 +12,6 @@ for _ in range(8):
     x = torch.randn(8, 128, 256, device="cuda")
     for block in blocks:
         x = x + checkpoint(block, x, use_reentrant=False)
-    x.square().mean().backward()
+    x.square().mean().backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()

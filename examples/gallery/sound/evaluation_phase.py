@@ -23,7 +23,7 @@ for _epoch in range(3):
         labels = torch.randint(100, (128,), device="cuda")
         loss = nn.functional.cross_entropy(model(torch.randn(128, 512, device="cuda")), labels)
         optimizer.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
     validation = predict(batches=10)
 test = predict(batches=60)

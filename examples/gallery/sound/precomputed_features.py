@@ -14,6 +14,6 @@ probe = nn.Linear(256, 10).cuda()
 optimizer = torch.optim.SGD(probe.parameters(), lr=0.1)
 for batch in features:
     labels = torch.randint(10, (256,), device="cuda")
-    nn.functional.cross_entropy(probe(batch), labels).backward()
+    nn.functional.cross_entropy(probe(batch), labels).backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()

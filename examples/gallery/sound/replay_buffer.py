@@ -16,6 +16,6 @@ for _ in range(110):
     with torch.no_grad():
         buffer.append(policy(buffer[-1]))
     states = torch.stack(random.sample(buffer, 16))
-    nn.functional.mse_loss(policy(states), states).backward()
+    nn.functional.mse_loss(policy(states), states).backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()

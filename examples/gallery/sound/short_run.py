@@ -10,6 +10,6 @@ for _ in range(3):
     for layer in layers:
         x = layer(x)
         x = x.relu()
-    x.mean().backward()
+    x.mean().backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad(set_to_none=False)

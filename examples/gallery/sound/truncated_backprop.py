@@ -12,7 +12,7 @@ for _ in range(6):
         inputs = torch.randn(32, 256, device="cuda")
         state = cell(torch.cat([inputs, state], 1)).tanh()
         loss = loss + state.square().mean()
-    loss.backward()
+    loss.backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()
     state = state.detach()

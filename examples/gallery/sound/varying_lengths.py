@@ -13,6 +13,6 @@ for length in [random.randint(16, 512) for _ in range(20)] + list(range(32, 672,
     tokens = torch.randint(1000, (16, length), device="cuda")
     hidden = layer(embedding(tokens))
     logits = hidden @ embedding.weight.T
-    nn.functional.cross_entropy(logits.flatten(0, 1), tokens.flatten()).backward()
+    nn.functional.cross_entropy(logits.flatten(0, 1), tokens.flatten()).backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()
