@@ -14,6 +14,8 @@ GROUPS = {
     "pytorch": bench_pytorch.rows,
     "native": bench_native.rows,
     "reading": bench_native.reading_rows,
+    "dwarf": bench_native.dwarf_rows,
+    "soak": bench_native.soak_rows,
     "long-pytorch": bench_pytorch.long_rows,
     "long-reading": bench_native.long_rows,
 }
@@ -23,6 +25,7 @@ def main():
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)}; default: all")
     parser.add_argument("--repeats", type=int, default=5, help="how many runs each median is taken from")
+    parser.add_argument("--binary", type=Path, help="for dwarf: a large binary that has debug info")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")

@@ -1,10 +1,16 @@
 """Native allocate-and-free pairs on the simulator, against heaptrack on malloc."""
 
 import json
+import random
+import re
 import shutil
+import subprocess
+import time
+from pathlib import Path
 from statistics import median
 
 import rig
+import tracefile
 from measure import MB, Row, timed, traced
 
 PAIRS = rig.BUILD / "tests/bench/pairs"
@@ -79,3 +85,50 @@ def long_rows(folder, _options):
             yield Row(f"`{command}` on {millions} million events", seconds, "s")
             if millions == 100:
                 yield Row("its memory", memory / MB, "MB", most=1000)
+
+
+def dwarf_rows(folder, options):
+    """Frames in functions picked at random, which is worse than a program's: those cluster."""
+    if not options.binary:
+        return
+    functions = re.findall(r"^(\w+) (\w+) [tT] ", rig.run("nm", "-S", options.binary).stdout, re.MULTILINE)
+    build_id = re.search(r"Build ID: (\w+)", rig.run("readelf", "-n", options.binary).stdout)[1]
+    writer = tracefile.Writer()
+    writer.definitions.modules.add(
+        id=1, path=bytes(options.binary.resolve()), build_id=bytes.fromhex(build_id)
+    )
+    for number, (start, size) in enumerate(random.Random(1).choices(functions, k=5000), 1):
+        writer.definitions.frames.add(id=number, module=1, address=int(start, 16) + int(size, 16) // 2)
+        writer.allocate(writer.site(number), 1)
+    path = folder / "large.snaptrace"
+    chunks = [chunk for chunk in writer.chunks() if chunk[0] != tracefile.SYMBOLS]
+    path.write_bytes(tracefile.preamble() + b"".join(chunks))
+    seconds, memory = timed(rig.SYMBOLIZE, path)
+    assert sum(bool(chain and chain[0].line) for chain in tracefile.Trace(path).symbols.values()) > 4000
+    yield Row(
+        f"symbolizing 5,000 frames of a {options.binary.stat().st_size / MB:.0f} MB binary", seconds, "s"
+    )
+    yield Row("its memory", memory / MB, "MB")
+
+
+def soak_rows(folder, _options):
+    (folder / "ledger").mkdir()
+    env = traced(folder, SNAPTRACE_MAX_SIZE="64M", SIMGPU_LEDGER=folder / "ledger") | SIMULATED
+    job = [rig.BUILD / "tests/interpose/processes", "long-job", "100000000", "100000"]
+    process = subprocess.Popen(job, env=rig.environment(**env))
+    disk, resident = [], []
+    while process.poll() is None:
+        disk.append(rig.bytes_on_disk(folder))
+        resident += re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        time.sleep(0.005)
+    ours, theirs = (rig.heap(o, "device") for o in (rig.report(folder), rig.ledger(folder, process.pid)))
+    assert ours["allocations"] > 100_000_000 and {key: ours[key] for key in theirs} == theirs
+    yield Row(
+        "most on disk in 200 million events under a 64 MiB cap; totals exact",
+        max(disk) / 2**20,
+        "MiB",
+        most=64,
+    )
+    tenth = len(resident) // 10
+    growth = max(map(int, resident[tenth:])) - int(resident[tenth])
+    yield Row("growth of host memory after the first tenth of them", growth * 1024 / MB, "MB", most=4)

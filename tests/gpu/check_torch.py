@@ -1,6 +1,6 @@
 """PyTorch, against its own counters and cudaMemGetInfo."""
 
-from kit import MIB, SLACK, bytes_where, check, expect, mib, same
+from kit import MIB, SLACK, NotRun, bytes_where, check, expect, mib, same
 
 
 def expect_counters(run):
@@ -64,3 +64,20 @@ def graph(kit):
     run = trace(kit, "graph")
     expect(kit.simulated or run.facts["right"], "the replayed graph gave a wrong product")
     return expect_counters(run)
+
+
+@check("torch: a step is under 1% slower")
+def step_time(kit):
+    # Untraced, traced, traced, untraced: a GPU that warms up and slows down costs both the same.
+    plain, traced = [], []
+    for with_us in (False, True) if kit.simulated else (False, True, True, False):
+        if with_us:
+            traced.append(trace(kit, "step_time").facts["seconds"])
+        else:
+            plain.append(kit.untraced(*kit.script("pytorch.py"), "step_time")["seconds"])
+    if kit.simulated:
+        raise NotRun("the workload ran, but kernels take no time on the simulator")
+    slower = sum(traced) / sum(plain) - 1
+    summary = f"{1e3 * sum(plain) / len(plain):.2f} ms untraced, {slower:+.2%} traced"
+    expect(slower < 0.01, summary)
+    return summary

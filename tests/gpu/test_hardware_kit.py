@@ -10,6 +10,7 @@ import rig
 NEED_HARDWARE = {
     "libraries: cuDNN handles",
     "libraries: cuBLAS and cuDNN against CUPTI",
+    "torch: a step is under 1% slower",
     "profilers: nsys",
     "frameworks: CuPy",
     "frameworks: JAX",
@@ -43,6 +44,7 @@ def test_all_that_the_simulator_can_run_passes(bundle, tmp_path):
     table, rows = run_kit(bundle, "--python", rig.TORCH_PYTHON, "--keep", tmp_path)
     assert table.startswith("SIMULATOR, not hardware")
     assert {name for name, outcome in rows.items() if outcome != "pass"} == NEED_HARDWARE, table
+    assert "the workload ran, but" in table
     assert (tmp_path / "table.txt").read_text() == table
     kept = rig.report(tmp_path / "simulated-static-cudamalloc.snaptrace")
     assert rig.heap(kept, "device")["peak_bytes"] == (256 << 20) + 1

@@ -1,7 +1,5 @@
 """SNAPTRACE_MAX_SIZE: old detail goes, and all that matters stays."""
 
-import contextlib
-import os
 import random
 import shutil
 import struct
@@ -19,16 +17,6 @@ CAP = 8 << 20
 OVERVIEW = 10
 
 
-def bytes_on_disk(folder):
-    """Files are renamed meanwhile, so they are told apart by inode."""
-    sizes = {}
-    for entry in os.scandir(folder):
-        with contextlib.suppress(FileNotFoundError):
-            status = entry.stat()
-            sizes[status.st_ino] = status.st_size if entry.is_file() else 0
-    return sum(sizes.values())
-
-
 def lines(entry):
     return [frame["line"] for frame in entry["frames"]]
 
@@ -41,7 +29,7 @@ def capped(tmp_path_factory):
     env = {"SNAPTRACE_MAX_SIZE": "8 mib", "SIMGPU_LEDGER": folder / "ledger"}
     with running(folder, *JOB, 4_000_000, 1000, **env) as process:
         while process.poll() is None:
-            sizes.append(bytes_on_disk(folder))
+            sizes.append(rig.bytes_on_disk(folder))
             time.sleep(0.001)
         assert (process.returncode, process.stderr.read()) == (0, b"")
     return folder, sizes

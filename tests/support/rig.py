@@ -1,5 +1,6 @@
 """Where the build and the cached interpreters are, and how tests run and trace programs."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -57,6 +58,16 @@ def record(folder, *command, simulate=True, env=None, **options):
 
 def traces(folder):
     return sorted(Path(folder).glob("*.snaptrace"))
+
+
+def bytes_on_disk(folder):
+    """Files are renamed meanwhile, so they are told apart by inode."""
+    sizes = {}
+    for entry in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):
+            status = entry.stat()
+            sizes[status.st_ino] = status.st_size if entry.is_file() else 0
+    return sum(sizes.values())
 
 
 def ledger(folder, pid):

@@ -5,7 +5,9 @@ import functools
 import gc
 import runpy
 import sys
+import time
 from pathlib import Path
+from statistics import median
 
 from support import MIB, SIMULATED, main, not_run, open_library, require
 
@@ -85,6 +87,26 @@ def graph():
     return {"right": kept[0][0, 0].item() == 4 * 512}
 
 
+def step_time():
+    """A model of GPT-2's size, whose kernels take as long as a real job's do."""
+    nn = torch.nn
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True), 12).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(16, 1024, 768, device="cuda")
+    seconds = []
+    for _ in range(4 if SIMULATED else 60):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(batch).float().square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": median(seconds[len(seconds) // 4 :])}
+
+
 def profiler():
     kinds = torch.profiler.ProfilerActivity
     activities = [kinds.CPU] if SIMULATED else [kinds.CPU, kinds.CUDA]
@@ -115,5 +137,5 @@ def cupti(tally_path):
 
 
 if __name__ == "__main__":
-    scenarios = [train, train_only, out_of_memory, graph, profiler, cupti]
+    scenarios = [train, train_only, out_of_memory, graph, step_time, profiler, cupti]
     main({each.__name__: functools.partial(with_counters, each) for each in scenarios})
