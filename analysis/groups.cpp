@@ -33,6 +33,7 @@ Key key_of(const Frames& frames, SiteId id, GroupBy by) {
     case GroupBy::kStack: return {Part({}, {}, raw(site.stack))};
     case GroupBy::kFoldedStack: return folded_key(frames, site.stack);
     case GroupBy::kThread: return {Part({}, {}, raw(site.thread))};
+    case GroupBy::kRegion: return {Part({}, {}, raw(site.region))};
     case GroupBy::kLibrary: return {Part(digest.library, {}, 0)};
     case GroupBy::kOp: return {Part({}, op_of(frames, id), 0)};
     default: break;

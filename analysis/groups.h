@@ -1,4 +1,4 @@
-// Adds up what sites hold by line, function, file, stack, library, operator or thread.
+// Adds up what sites hold by line, function, file, stack, library, operator, thread or region.
 #pragma once
 
 #include <span>
@@ -16,6 +16,7 @@ enum class GroupBy {
   kLibrary,
   kOp,  // or the allocation function, where there is no operator
   kThread,
+  kRegion,       // the innermost, within those that enclose it
   kFoldedStack,  // stacks that differ only in their folded frames count as one
 };
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/groups.h"
+#include "analysis/marks.h"
 
 namespace snaptrace {
 
@@ -20,7 +21,7 @@ Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snaps
   return states;
 }
 
-Summary summarize(Trace& trace, When when, ProgressCallback progress) {
+Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {
   Replay replay(trace, std::move(progress));
   const Ledger& ledger = replay.ledger();
   const LedgerState& state = ledger.state();
@@ -29,6 +30,10 @@ Summary summarize(Trace& trace, When when, ProgressCallback progress) {
     replay.skip_to({.time = when.time});
     asked = ledger.snapshot();
     asked->at.time = when.time;
+  }
+  if (when.kind == When::Kind::kMark) {
+    replay.skip_to({.events = find_mark(trace, when.mark).events});
+    asked = ledger.snapshot();
   }
   replay.skip_to();
   if (when.kind == When::Kind::kOom && !state.ooms.empty()) asked = state.ooms.back().snapshot;

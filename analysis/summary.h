@@ -16,9 +16,11 @@ struct When {
     kEnd,
     kOom,  // the latest
     kTime,
+    kMark,
   };
   Kind kind = Kind::kPeak;
   Micros time = 0;
+  std::string mark;  // as find_mark takes it
 };
 
 // One heap at one moment.
@@ -47,7 +49,8 @@ struct Summary {
   uint64_t unknown_frees = 0;
 };
 
-Summary summarize(Trace& trace, When when = {}, ProgressCallback progress = {});
+// Throws Error if the trace has no such mark.
+Summary summarize(Trace& trace, const When& when = {}, ProgressCallback progress = {});
 
 // The part of a snapshot that lies in each heap.
 Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snapshot);

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "analysis/caveats.h"
+#include "analysis/marks.h"
 #include "proto/paths.h"
 #include "tools/text.h"
 
@@ -97,6 +98,9 @@ std::string group_name(const Frames& frames, const Group& group, GroupBy by, con
   if (by == GroupBy::kThread) {
     const Thread& thread = trace.threads[site.thread];
     return fmt::format("{} (thread {})", or_unknown(thread.name), thread.tid);
+  }
+  if (by == GroupBy::kRegion) {
+    return site.region == LabelId{} ? "(no region)" : shortened(region_path(trace, site.region), 200);
   }
   if (!digest.own) return "(no stack)";
   const ResolvedFrame& own = *digest.own;

@@ -11,16 +11,19 @@
 namespace snaptrace {
 namespace {
 
+constexpr std::string_view kMarkPrefix = "mark:";  // for a mark named "end" or "3"
+
 When parse_when(const std::string& text) {
   const std::string word = lower_case(trimmed(text));
+  if (text.starts_with(kMarkPrefix))
+    return {.kind = When::Kind::kMark, .mark = text.substr(kMarkPrefix.size())};
   if (word == "peak") return {When::Kind::kPeak};
   if (word == "end") return {When::Kind::kEnd};
   if (word == "oom") return {When::Kind::kOom};
   try {
     return {When::Kind::kTime, parse_time(word)};
   } catch (const Error&) {
-    throw Error(fmt::format("'{}' is not peak, end, oom or a time such as 1.5s or 2m30s{}", text,
-                            suggestion(word, {"peak", "end", "oom"})));
+    return {.kind = When::Kind::kMark, .mark = text};
   }
 }
 
@@ -53,8 +56,10 @@ Option all_frames_option(bool& all_frames) {
 }
 
 Option at_option(When& when) {
-  return {"--at", "peak|end|oom|TIME", "The moment; TIME counts from the process's start. Default: peak",
-          [&when](const std::string& text) { when = parse_when(text); }};
+  return {
+      "--at", "peak|end|oom|TIME|MARK",
+      "The moment; TIME counts from the process's start, and MARK#3 is the third of that name. Default: peak",
+      [&when](const std::string& text) { when = parse_when(text); }};
 }
 
 Option heap_option(HeapFilter& filter) {

@@ -10,7 +10,8 @@
 namespace snaptrace {
 
 // In the order of GroupBy.
-inline constexpr std::array kGroupByNames = {"line", "function", "file", "stack", "library", "op", "thread"};
+inline constexpr std::array kGroupByNames = {"line",    "function", "file",   "stack",
+                                             "library", "op",       "thread", "region"};
 
 struct ReportOptions {
   Format format = Format::kText;

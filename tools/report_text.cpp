@@ -108,9 +108,11 @@ class TextReport {
     std::string title = fmt::format("Held at {}", time_text(state.at.time));
     if (moment == When::Kind::kPeak) title = "Held at the peak";
     if (moment == When::Kind::kOom) title = "Held when memory ran out";
+    if (moment == When::Kind::kMark) title = fmt::format("Held at '{}'", shortened(options_.when.mark, 60));
     if (moment == When::Kind::kEnd) title = "Still held at the end";
     title = style_.strong(fmt::format("{}: {} of {}", title, size_text(state.usage.bytes), heap_title(heap)));
-    if (moment == When::Kind::kPeak) title += fmt::format(", at {}", time_text(state.at.time));
+    if (moment == When::Kind::kPeak || moment == When::Kind::kMark)
+      title += fmt::format(", at {}", time_text(state.at.time));
     if (moment == When::Kind::kEnd && summary_.python_finalized) return title + ", before Python shut down";
     if (state.reserved != Bytes{}) title += fmt::format(", with {} reserved", size_text(state.reserved));
     return title;

@@ -1,0 +1,20 @@
+// The marks and regions with which a program named its own moments and phases.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ledger/ledger.h"
+#include "proto/trace.h"
+
+namespace snaptrace {
+
+// "train/forward": a region within those that enclose it. Empty for none.
+std::string region_path(const Trace& trace, LabelId region);
+
+// The moment of the last mark of that name; "step#3" is the third, and "step#-2" the last but one.
+// Throws Error, naming the marks that there are, if the trace has no such mark.
+Moment find_mark(Trace& trace, std::string_view name);
+
+}  // namespace snaptrace
