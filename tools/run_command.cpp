@@ -14,6 +14,7 @@
 #include "tools/listing.h"
 #include "tools/preload.h"
 #include "tools/report.h"
+#include "tools/share/send.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -27,6 +28,7 @@ struct Settings {
   std::string folder;
   ReportOptions report{.top = kSummaryRows, .style = Style(stderr)};
   bool quiet = false;
+  bool share = false;
 };
 
 // Better to refuse now than after a week of training.
@@ -77,6 +79,7 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   if (command.empty()) throw Error("run needs a program, as in: snaptrace run -- python train.py");
   if (settings.folder.empty()) settings.folder = variable("SNAPTRACE_OUTPUT");
   if (settings.folder.empty()) settings.folder = ".";
+  if (settings.share) check_sending({});
   const PreloadName recorder(recorder_path());
   prepare_folder(settings.folder);
   const std::string run_id = fresh_run_id();
@@ -96,6 +99,8 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   try {
     const std::vector<std::string> paths = traces_of_run(settings.folder, run_id);
     paths.empty() ? explain_nothing(command[0], result.status) : sum_up(settings, paths);
+    if (settings.share && !paths.empty())
+      send_traces(paths, {.no_source = variable("SNAPTRACE_SOURCE") == "0"});
   } catch (const std::exception& error) {
     warn(error.what());
   }
@@ -114,6 +119,7 @@ Command run_command() {
       .options = {text_option("-o,--output", "DIR", "The folder for traces. Default: $SNAPTRACE_OUTPUT, or .",
                               settings->folder),
                   top_option(settings->report.top, "Rows in each list of the summary; 0 for all. Default: 5"),
+                  flag_option("--share", "Then send the traces, as snaptrace share does", settings->share),
                   flag_option("-q,--quiet", "Print no summary", settings->quiet)},
       .run = [settings](const std::vector<std::string>& command) { return run(*settings, command); },
       .wraps_program = true};
