@@ -1,1 +1,1 @@
-add_library(ledger STATIC ledger.cpp)
+add_library(ledger STATIC gauge.cpp ledger.cpp)

@@ -1,6 +1,8 @@
 // One thing that happened in the traced program, as the ring, the trace and the ledger all see it.
 #pragma once
 
+#include <optional>
+
 #include "ledger/types.h"
 
 namespace snaptrace {
@@ -32,12 +34,24 @@ enum class EventKind : uint8_t {
   kMark = 10,             //  thread               string
   kRegionBegin = 11,      //  thread               label
   kRegionEnd = 12,        //  thread               label
+  kSample = 13,           //  heap    device bytes process bytes  from NVML; `heap` is the GPU's `device`
+  kRacedSample = 14,      //  a kSample during which CUDA calls were under way
+  kLoadSample = 15,       //  a kSample just after a context or a module came or went
+  kRacedLoadSample = 16,  //  both
   kFirstAnnotation = 32,  // thread any          string    see annotate in snaptrace.h
   kLastAnnotation = 63,
 };
 
 // The driver, the runtime and our pool events all use this code.
 inline constexpr uint64_t kOutOfMemoryCode = 2;
+
+// In a sample, for a figure that NVML does not give.
+inline constexpr uint64_t kUnknownBytes = UINT64_MAX;
+
+constexpr std::optional<Bytes> if_known(uint64_t bytes) {
+  return bytes == kUnknownBytes ? std::nullopt : std::optional(Bytes{bytes});
+}
+constexpr uint64_t or_unknown(std::optional<Bytes> bytes) { return bytes ? bytes->value : kUnknownBytes; }
 
 struct Event {
   EventKind kind{};
@@ -52,6 +66,14 @@ struct Event {
   Space space() const { return Space(value); }
   StringId text() const { return StringId(value); }
   LabelId label() const { return LabelId(value); }
+  HeapId heap() const { return HeapId(ref); }
+  bool is_sample() const { return kind >= EventKind::kSample && kind <= EventKind::kRacedLoadSample; }
+  bool raced() const { return kind == EventKind::kRacedSample || kind == EventKind::kRacedLoadSample; }
+  bool follows_loading() const {
+    return kind == EventKind::kLoadSample || kind == EventKind::kRacedLoadSample;
+  }
+  std::optional<Bytes> device_bytes() const { return if_known(address); }
+  std::optional<Bytes> process_bytes() const { return if_known(value); }
   bool has_text() const {
     return kind == EventKind::kMark ||
            (kind >= EventKind::kFirstAnnotation && kind <= EventKind::kLastAnnotation);

@@ -9,7 +9,16 @@ namespace snaptrace {
 void Ledger::add_site(const SiteKey& key) {
   keys_.add(key);
   state_.sites.grow_to(keys_.size());
-  state_.heaps.grow_to(size_t{std::max(raw(key.heap), raw(key.pool))} + 1);
+  make_room_for(std::max(key.heap, key.pool));
+  if (key.pool == HeapId{} || kin_[key.pool].parent != HeapId{}) return;
+  kin_[key.pool].parent = key.heap;
+  kin_[key.heap].pools.push_back(key.pool);
+}
+
+void Ledger::make_room_for(HeapId heap) {
+  state_.heaps.grow_to(size_t{raw(heap)} + 1);
+  state_.gauges.grow_to(state_.heaps.size());
+  kin_.grow_to(state_.heaps.size());
 }
 
 void Ledger::apply(const Event& event, LedgerObserver* observer) {
@@ -29,7 +38,8 @@ void Ledger::apply(const Event& event, LedgerObserver* observer) {
     case EventKind::kFailure: fail(event); break;
     case EventKind::kDestroyContext: destroy_context(event, observer); break;
     case EventKind::kFinalize: state_.finalized = snapshot(); break;
-    default: break;
+    default:
+      if (event.is_sample()) take_sample(event);
   }
   if (observer) observer->applied(event);
 }
@@ -50,8 +60,44 @@ inline void Ledger::release(const Block& block, const Event& cause, LedgerObserv
   site.live = {site.live.bytes - block.size, site.live.count - 1};
   heap.live = {heap.live.bytes - block.size, heap.live.count - 1};
   ++heap.frees;
+  Gauge& gauge = state_.gauges[key.heap];
+  gauge.low = std::min(gauge.low, heap.live.bytes);
+  gauge.resting = false;
+  if (key.is_stream_ordered()) gauge.stream_ordered -= block.size;
   if (key.pool != HeapId{}) state_.heaps[key.pool].reserved -= block.size;
   if (observer) observer->freed(block, cause);
+}
+
+void Ledger::mark_crest(HeapId heap) {
+  Gauge& gauge = state_.gauges[heap];
+  gauge.crest = state_.now;
+  gauge.at_crest = gauge.now();
+  for (const HeapId pool : kin_[heap].pools)
+    state_.gauges[pool].in_use_at_crest = state_.heaps[pool].live.bytes;
+}
+
+inline void Ledger::track_growth(const SiteKey& key, Bytes size, bool new_peak) {
+  Gauge& gauge = state_.gauges[key.heap];
+  const Bytes live = state_.heaps[key.heap].live.bytes;
+  gauge.high = std::max(gauge.high, live);
+  if (key.is_stream_ordered()) gauge.stream_ordered += size;
+  if (new_peak) {
+    gauge.resting = gauge.unconfirmed = true;
+    mark_crest(key.heap);
+  }
+  if (const HeapId parent = kin_[key.heap].parent;
+      state_.gauges[parent].resting && live > gauge.in_use_at_crest) {
+    mark_crest(parent);
+  }
+}
+
+void Ledger::take_sample(const Event& event) {
+  make_room_for(event.heap());
+  Gauge& gauge = state_.gauges[event.heap()];
+  const HeapTotals& heap = state_.heaps[event.heap()];
+  gauge.take(event, heap.live.bytes);
+  // A GPU on which the process has only a context peaks when that is largest.
+  if (heap.peak == Bytes{} && gauge.latest.own >= gauge.at_crest.own) mark_crest(event.heap());
 }
 
 void Ledger::add(const Block& block, const Event& cause, LedgerObserver* observer) {
@@ -70,6 +116,7 @@ void Ledger::add(const Block& block, const Event& cause, LedgerObserver* observe
     heap.allocated += block.size;
     ++heap.allocations;
   }
+  track_growth(key, block.size, heap.live.bytes > heap.peak);
   if (heap.live.bytes > heap.peak) {
     heap.peak = heap.live.bytes;
     heap.peak_at = state_.now;
@@ -138,6 +185,9 @@ Snapshot Ledger::snapshot() const {
   Snapshot result{state_.now, {}};
   state_.sites.for_each([&](SiteId id, const SiteTotals& site) {
     if (site.live.count > 0) result.holdings.push_back({id, site.live});
+  });
+  state_.gauges.for_each([&](HeapId id, const Gauge& gauge) {
+    if (gauge.latest.sampled) result.unrecorded[id] = gauge.now();
   });
   return result;
 }

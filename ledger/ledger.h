@@ -1,11 +1,13 @@
 // The accounting that the flusher and the replay share: events in, live blocks and peaks out.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "ledger/block_map.h"
 #include "ledger/event.h"
+#include "ledger/gauge.h"
 
 namespace snaptrace {
 
@@ -15,6 +17,9 @@ struct SiteKey {
   HeapId pool{};  // the pool that this memory was taken for, as PyTorch's segments are
   Space space{};
   uint64_t context = 0;  // the context whose end frees the blocks
+
+  // Of a site in a `device` heap: all other pointers there belong to a context.
+  bool is_stream_ordered() const { return context == 0 && space == Space::kPointer; }
 };
 
 struct Usage {
@@ -27,15 +32,10 @@ struct Holding {
   Usage usage;
 };
 
-// The state just after the first `events` events.
-struct Moment {
-  uint64_t events = 0;
-  Micros time = 0;
-};
-
 struct Snapshot {
   Moment at;
-  std::vector<Holding> holdings;  // of all heaps
+  std::vector<Holding> holdings;            // of all heaps
+  std::map<HeapId, Unrecorded> unrecorded;  // of those that have been sampled
 };
 
 // A request that found no memory. A pool's failure to grow is not one, because the pool retries.
@@ -73,6 +73,7 @@ struct LedgerState {
   Moment now;
   BlockMap blocks;
   Table<HeapId, HeapTotals> heaps;
+  Table<HeapId, Gauge> gauges;  // as many as heaps
   Table<SiteId, SiteTotals> sites;
   Table<ThreadId, Block> last_freed;  // kept in case the free is cancelled
   std::optional<Snapshot> finalized;  // when Python began to shut down
@@ -121,10 +122,19 @@ class Ledger {
   void cancel_free(const Event& event, LedgerObserver* observer);
   void fail(const Event& event);
   void destroy_context(const Event& event, LedgerObserver* observer);
+  void take_sample(const Event& event);
+  void track_growth(const SiteKey& key, Bytes size, bool new_peak);
+  void mark_crest(HeapId heap);
+  void make_room_for(HeapId heap);
   SiteTotals& touch(SiteId site, const HeapTotals& heap);
 
   LedgerState state_;
+  struct Kin {
+    HeapId parent{};
+    std::vector<HeapId> pools;
+  };
   Table<SiteId, SiteKey> keys_;
+  Table<HeapId, Kin> kin_;  // as the sites tell it
 };
 
 }  // namespace snaptrace

@@ -45,6 +45,12 @@ struct Bytes {
 // Microseconds since the process started.
 using Micros = uint64_t;
 
+// The state just after the first `events` events.
+struct Moment {
+  uint64_t events = 0;
+  Micros time = 0;
+};
+
 // A vector indexed by one kind of id. Row 0 is a default value that stands for "none".
 template <typename Id, typename Row>
 class Table {

@@ -1,7 +1,7 @@
 # Writing needs no libprotobuf, so that the recorder can link it.
-add_library(proto_write STATIC encode.cpp file.cpp format.cpp)
+add_library(proto_write STATIC encode.cpp file.cpp format.cpp nvml.cpp)
 target_include_directories(proto_write SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE})
-target_link_libraries(proto_write PUBLIC ledger ${ZSTD_STATIC})
+target_link_libraries(proto_write PUBLIC ledger ${ZSTD_STATIC} ${CMAKE_DL_LIBS})
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(

@@ -88,6 +88,29 @@ std::string encode_totals(const LedgerState& state) {
   return out;
 }
 
+void encode_gauges(const LedgerState& state, const std::function<void(ChunkKind, std::string_view)>& emit) {
+  RowWriter gauges(16, emit);
+  RowWriter unrecorded(17, emit);
+  const auto add = [&](size_t moment, HeapId heap, const Unrecorded& u) {
+    if (!u.sampled) return;
+    unrecorded.add(
+        {moment, raw(heap), *u.sampled, or_unknown(u.own), or_unknown(u.context), or_unknown(u.rest)});
+  };
+  state.gauges.for_each([&](HeapId id, const Gauge& g) {
+    gauges.add({raw(id), g.low.value, g.high.value, g.stream_ordered.value, g.stream_ordered_at_sample.value,
+                g.crest.events, g.crest.time, g.resting, g.unconfirmed, g.in_use_at_crest.value});
+    add(0, id, g.latest);
+    add(1, id, g.at_crest);
+  });
+  const auto add_snapshot = [&](size_t index, const Snapshot& snapshot) {
+    for (const auto& [heap, figures] : snapshot.unrecorded) add(2 + index, heap, figures);
+  };
+  if (state.finalized) add_snapshot(0, *state.finalized);
+  for (size_t i = 0; i < state.ooms.size(); ++i) add_snapshot(i + 1, state.ooms[i].snapshot);
+  gauges.flush();
+  unrecorded.flush();
+}
+
 }  // namespace
 
 std::string encode_preamble() {
@@ -246,6 +269,7 @@ void encode_checkpoint(const LedgerState& state,
                h.reserved_at_peak.value, h.peak_reserved.value});
   });
   heaps.flush();
+  encode_gauges(state, emit);
 
   emit(ChunkKind::kCheckpoint, encode_totals(state));
 }

@@ -27,6 +27,29 @@ void for_each_row(const google::protobuf::RepeatedField<uint64_t>& values, int w
   for (int i = 0; i < values.size(); i += width) visit(values.data() + i);
 }
 
+Snapshot& numbered_snapshot(LedgerState& state, uint64_t number) {
+  if (number == 0 && state.finalized) return *state.finalized;
+  require(number != 0 && number <= state.ooms.size(), "a checkpoint refers to a missing moment");
+  return state.ooms[number - 1].snapshot;
+}
+
+void add_gauges(const Trace& trace, const pb::Checkpoint& part, LedgerState& state) {
+  for_each_row(part.gauges(), 10, [&](const uint64_t* row) {
+    Gauge& gauge = state.gauges[defined(trace.heaps, row[0])];
+    gauge = {gauge.latest,     {row[1]},       {row[2]},    {row[3]},    {row[4]},
+             {row[5], row[6]}, gauge.at_crest, row[7] != 0, row[8] != 0, {row[9]}};
+  });
+  for_each_row(part.unrecorded(), 6, [&](const uint64_t* row) {
+    const HeapId heap = defined(trace.heaps, row[1]);
+    const Unrecorded figures{row[2], if_known(row[3]), if_known(row[4]), if_known(row[5])};
+    if (row[0] >= 2) {
+      numbered_snapshot(state, row[0] - 2).unrecorded[heap] = figures;
+    } else {
+      (row[0] == 0 ? state.gauges[heap].latest : state.gauges[heap].at_crest) = figures;
+    }
+  });
+}
+
 void add_rows(const Trace& trace, const pb::Checkpoint& part, LedgerState& state) {
   for_each_row(part.blocks(), 5, [&](const uint64_t* row) {
     const SiteId site = defined(trace.sites, row[1]);
@@ -45,9 +68,7 @@ void add_rows(const Trace& trace, const pb::Checkpoint& part, LedgerState& state
         {{row[1]}, row[2]}, {{row[3]}, row[4]}, {{row[5]}, row[6]}, row[7]};
   });
   for_each_row(part.holdings(), 4, [&](const uint64_t* row) {
-    require(row[0] == 0 ? state.finalized.has_value() : row[0] <= state.ooms.size(),
-            "a checkpoint refers to a missing moment");
-    Snapshot& snapshot = row[0] == 0 ? *state.finalized : state.ooms[row[0] - 1].snapshot;
+    Snapshot& snapshot = numbered_snapshot(state, row[0]);
     require(snapshot.holdings.size() < trace.sites.size(), "a checkpoint repeats sites");
     snapshot.holdings.push_back({defined(trace.sites, row[1]), {{row[2]}, row[3]}});
   });
@@ -61,6 +82,7 @@ void add_rows(const Trace& trace, const pb::Checkpoint& part, LedgerState& state
 LedgerState empty_state(const Trace& trace) {
   LedgerState state;
   state.heaps.grow_to(trace.heaps.size());
+  state.gauges.grow_to(trace.heaps.size());
   state.sites.grow_to(trace.sites.size());
   state.last_freed.grow_to(trace.threads.size());
   return state;
@@ -95,6 +117,8 @@ RingProgress read_events(const Trace& trace, const Chunk& chunk, std::vector<Eve
     const Event event{EventKind(kinds[i]), refs[i], time += times[i], address += addresses[i], values[i]};
     if (event.has_site()) {
       defined(trace.sites, event.ref);
+    } else if (event.is_sample()) {
+      defined(trace.heaps, event.ref);
     } else if (event.has_thread()) {
       defined(trace.threads, event.ref);
       if (event.has_text()) defined(trace.strings, event.value);
@@ -133,6 +157,7 @@ Ledger read_checkpoint(const Trace& trace, size_t index) {
   for (size_t i = first; i <= index; ++i) {
     trace.file.parse(chunks[i], part);
     add_rows(trace, part, state);
+    add_gauges(trace, part, state);
   }
   return with_sites(trace, std::move(state));
 }

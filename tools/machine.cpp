@@ -9,7 +9,7 @@
 namespace snaptrace {
 namespace {
 
-// Never unloaded: the driver starts threads of its own. All of its functions and NVML's return 0 for success.
+// Never unloaded: the driver starts threads of its own. All of its functions return 0 for success.
 class Library {
  public:
   explicit Library(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {}
@@ -59,23 +59,13 @@ void probe_cuda(Machine& machine) {
 }
 
 void probe_nvml(Machine& machine) {
-  const Library nvml("libnvidia-ml.so.1");
-  if (nvml.call("nvmlInit_v2") != 0) return;
-  if (Text version{}; nvml.call("nvmlSystemGetDriverVersion", version.data(), unsigned{kTextRoom}) == 0) {
-    machine.driver_version = version.data();
-  }
-  // By UUID, since NVML's numbering takes no notice of CUDA_VISIBLE_DEVICES.
+  const std::optional<Nvml> nvml = Nvml::load();
+  if (!nvml) return;
+  machine.driver_version = nvml->driver_version();
   for (MachineDevice& entry : machine.devices) {
-    void* handle = nullptr;
-    struct {
-      uint64_t total, free, used;
-    } memory{};
-    if (nvml.call("nvmlDeviceGetHandleByUUID", uuid_text(entry.device.uuid).c_str(), &handle) == 0 &&
-        nvml.call("nvmlDeviceGetMemoryInfo", handle, &memory) == 0) {
-      entry.used = Bytes{memory.used};
-    }
+    const std::optional<Nvml::Handle> device = nvml->find(uuid_text(entry.device.uuid));
+    if (const auto memory = device ? nvml->memory(*device) : std::nullopt) entry.used = memory->used;
   }
-  nvml.call("nvmlShutdown");
 }
 
 }  // namespace
@@ -85,15 +75,6 @@ Machine probe_machine() {
   probe_cuda(machine);
   probe_nvml(machine);
   return machine;
-}
-
-std::string uuid_text(std::string_view raw_uuid) {
-  std::string text = "GPU";
-  for (size_t i = 0; i < raw_uuid.size(); ++i) {
-    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<uint8_t>(raw_uuid[i]));
-  }
-  return text;
 }
 
 }  // namespace snaptrace

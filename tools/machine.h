@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/nvml.h"
 #include "proto/records.h"
 
 namespace snaptrace {
@@ -23,8 +24,5 @@ struct Machine {
 
 // Creates no context, so it takes no memory from a job that is running.
 Machine probe_machine();
-
-// "GPU-8932f937-d72c-...", as nvidia-smi writes it.
-std::string uuid_text(std::string_view raw_uuid);
 
 }  // namespace snaptrace

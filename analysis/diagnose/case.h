@@ -73,6 +73,5 @@ inline uint64_t as_whole(double number) {
 }
 inline double ratio(Bytes part, Bytes whole) { return whole == Bytes{} ? 0 : as_real(part) / as_real(whole); }
 inline uint64_t percent(Bytes part, Bytes whole) { return as_whole(100 * ratio(part, whole)); }
-inline Bytes excess(Bytes a, Bytes b) { return a > b ? a - b : Bytes{}; }
 
 }  // namespace snaptrace
