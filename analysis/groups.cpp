@@ -5,6 +5,8 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/modules.h"
+
 namespace snaptrace {
 namespace {
 
@@ -34,6 +36,8 @@ Key key_of(const Frames& frames, SiteId id, GroupBy by) {
     case GroupBy::kFoldedStack: return folded_key(frames, site.stack);
     case GroupBy::kThread: return {Part({}, {}, raw(site.thread))};
     case GroupBy::kRegion: return {Part({}, {}, raw(site.region))};
+    case GroupBy::kModule: return {Part({}, module_of(frames.trace(), id), 0)};
+    case GroupBy::kCategory: return {Part({}, {}, raw(category_of(frames.trace(), id)))};
     case GroupBy::kLibrary: return {Part(digest.library, {}, 0)};
     case GroupBy::kOp: return {Part({}, op_of(frames, id), 0)};
     default: break;

@@ -1,4 +1,5 @@
-// Adds up what sites hold by line, function, file, stack, library, operator, thread or region.
+// Adds up what sites hold by line, function, file, stack, library, operator, thread, region, module or
+// category.
 #pragma once
 
 #include <span>
@@ -16,7 +17,9 @@ enum class GroupBy {
   kLibrary,
   kOp,  // or the allocation function, where there is no operator
   kThread,
-  kRegion,       // the innermost, within those that enclose it
+  kRegion,  // the innermost, within those that enclose it
+  kModule,  // these two are exact only after attribute(), in analysis/tensors.h
+  kCategory,
   kFoldedStack,  // stacks that differ only in their folded frames count as one
 };
 

@@ -5,6 +5,7 @@
 
 #include "analysis/caveats.h"
 #include "analysis/marks.h"
+#include "analysis/modules.h"
 #include "proto/paths.h"
 #include "tools/text.h"
 
@@ -86,6 +87,8 @@ std::string frame_text(const Trace& trace, const ResolvedFrame& frame, const Sty
                             : fmt::format("{} in {}", place, function_of(frame));
 }
 
+std::string module_name(std::string_view path) { return path.empty() ? "(no module)" : shortened(path, 200); }
+
 std::string group_name(const Frames& frames, const Group& group, GroupBy by, const Style& style) {
   const Trace& trace = frames.trace();
   const Site& site = trace.sites[group.site()];
@@ -94,6 +97,8 @@ std::string group_name(const Frames& frames, const Group& group, GroupBy by, con
     return name.empty() ? "(unknown)" : shortened(name, 80);
   };
   if (by == GroupBy::kOp) return or_unknown(op_of(frames, group.site()));
+  if (by == GroupBy::kCategory) return std::string(category_name(category_of(trace, group.site())));
+  if (by == GroupBy::kModule) return module_name(module_of(trace, group.site()));
   if (by == GroupBy::kLibrary) return or_unknown(base_name(digest.library));
   if (by == GroupBy::kThread) {
     const Thread& thread = trace.threads[site.thread];

@@ -21,6 +21,7 @@ std::string short_function(std::string_view function);
 std::string frame_place(const Trace& trace, const ResolvedFrame& frame);  // "train.py:88", "app+0x1f3"
 // "train.py:88 in step"
 std::string frame_text(const Trace& trace, const ResolvedFrame& frame, const Style& style = {});
+std::string module_name(std::string_view path);
 std::string group_name(const Frames& frames, const Group& group, GroupBy by, const Style& style = {});
 
 // The lines with which a command's text on one process begins: its command, its name and its caveats.

@@ -10,8 +10,8 @@
 namespace snaptrace {
 
 // In the order of GroupBy.
-inline constexpr std::array kGroupByNames = {"line",    "function", "file",   "stack",
-                                             "library", "op",       "thread", "region"};
+inline constexpr std::array kGroupByNames = {"line", "function", "file",   "stack",  "library",
+                                             "op",   "thread",   "region", "module", "category"};
 
 struct ReportOptions {
   Format format = Format::kText;

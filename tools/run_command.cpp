@@ -29,6 +29,7 @@ struct Settings {
   ReportOptions report{.top = kSummaryRows, .style = Style(stderr)};
   bool quiet = false;
   bool share = false;
+  std::string torch;
 };
 
 // Better to refuse now than after a week of training.
@@ -42,6 +43,21 @@ void prepare_folder(const std::string& folder) {
 std::string fresh_run_id() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+}
+
+void prepend_to(const char* list, const std::string& entry) {
+  const std::string_view others = variable(list);
+  setenv(list, fmt::format("{}{}{}", entry, others.empty() ? "" : ":", others).c_str(), 1);
+}
+
+// Its sitecustomize makes the Python package importable, and starts the helpers.
+std::string boot_folder(bool needed) {
+  const auto folder =
+      std::filesystem::path(recorder_path()).parent_path() / "snaptrace/python/snaptrace_boot";
+  if (std::filesystem::exists(folder)) return folder;
+  if (needed)
+    throw Error(fmt::format("--torch needs the Python helper, which should be at {}", folder.native()));
+  return "";
 }
 
 void explain_nothing(const std::string& program, int wait_status) {
@@ -83,8 +99,10 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   const PreloadName recorder(recorder_path());
   prepare_folder(settings.folder);
   const std::string run_id = fresh_run_id();
-  const std::string_view others = variable("LD_PRELOAD");
-  setenv("LD_PRELOAD", fmt::format("{}{}{}", recorder.get(), others.empty() ? "" : ":", others).c_str(), 1);
+  prepend_to("LD_PRELOAD", recorder.get());
+  const PreloadName boot(boot_folder(!settings.torch.empty()));
+  if (!boot.get().empty()) prepend_to("PYTHONPATH", boot.get());
+  if (!settings.torch.empty()) setenv("SNAPTRACE_TORCH", settings.torch.c_str(), 1);
   setenv("SNAPTRACE_OUTPUT", std::filesystem::canonical(settings.folder).c_str(), 1);
   setenv("SNAPTRACE_RUN_ID", run_id.c_str(), 1);
 
@@ -118,6 +136,10 @@ Command run_command() {
       .example = "snaptrace run -o traces -- python train.py --epochs 1",
       .options = {text_option("-o,--output", "DIR", "The folder for traces. Default: $SNAPTRACE_OUTPUT, or .",
                               settings->folder),
+                  choice_option(
+                      "--torch", {"modules", "ops"},
+                      "Also record PyTorch's modules and tensor names; ops adds each operator",
+                      [settings](size_t index) { settings->torch = index == 0 ? "modules" : "ops"; }),
                   top_option(settings->report.top, "Rows in each list of the summary; 0 for all. Default: 5"),
                   flag_option("--share", "Then send the traces, as snaptrace share does", settings->share),
                   flag_option("-q,--quiet", "Print no summary", settings->quiet)},
