@@ -2,6 +2,9 @@
 add_library(proto_write STATIC encode.cpp file.cpp format.cpp nvml.cpp)
 target_include_directories(proto_write SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE})
 target_link_libraries(proto_write PUBLIC ledger ${ZSTD_STATIC} ${CMAKE_DL_LIBS})
+if(SNAPTRACE_RECORDER_ONLY)
+  return()
+endif()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(

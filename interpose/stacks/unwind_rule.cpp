@@ -106,8 +106,11 @@ void* open_libunwind() {
   constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
   if (Dl_info self{}; dladdr(&library, &self) != 0) {
     const std::string path = self.dli_fname;
-    const std::string beside = path.substr(0, path.rfind('/') + 1) + kName;
-    if (void* handle = dlopen(beside.c_str(), kFlags)) return handle;
+    // An installed copy has a folder of its own, so as not to overwrite the prefix's libunwind.
+    for (const char* folder : {"snaptrace/", ""}) {
+      const std::string beside = path.substr(0, path.rfind('/') + 1) + folder + kName;
+      if (void* handle = dlopen(beside.c_str(), kFlags)) return handle;
+    }
   }
   return dlopen(kName, kFlags);
 }
@@ -129,7 +132,9 @@ bool bind_libunwind() {
     dlerror();  // ours, not the program's
     return false;
   }
-  unw_accessors_t accessors{};
+  // A later libunwind copies a longer struct than these headers know, so zeros must follow it.
+  unw_accessors_t padded[2] = {};
+  unw_accessors_t& accessors = padded[0];
   accessors.find_proc_info = find_proc_info;
   accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
   accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int { return -UNW_ENOINFO; };

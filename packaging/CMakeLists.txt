@@ -1,0 +1,38 @@
+# The installed layout. Its parts find each other by relative paths, so it can be moved.
+
+option(SNAPTRACE_CARRY_LIBRARIES "Install copies of the shared libraries that snaptrace loads" OFF)
+set(SNAPTRACE_RECORDER "$<TARGET_FILE:snaptrace_recorder>" CACHE STRING "The libsnaptrace.so to install")
+find_library(SNAPTRACE_UNWIND libunwind-x86_64.so.8 DOC "The libunwind to carry")
+
+install(TARGETS snaptrace snaptrace-symbolize RUNTIME DESTINATION bin)
+install(PROGRAMS ${SNAPTRACE_RECORDER} DESTINATION lib)
+install(DIRECTORY ../python/ DESTINATION lib/snaptrace/python PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)
+install(FILES ../include/snaptrace.h DESTINATION include)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(snaptraceConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES snaptraceConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/snaptraceConfigVersion.cmake
+  DESTINATION lib/cmake/snaptrace)
+
+foreach(command snaptrace snaptrace-symbolize)
+  install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME ${command})
+endforeach()
+
+install(FILES ../LICENSE ../NOTICE DESTINATION share/doc/snaptrace)
+# Of what is compiled in.
+foreach(package libcli11-dev libprotozero-dev libstdc++6 libxxhash-dev libzstd-dev nlohmann-json3-dev)
+  file(REAL_PATH /usr/share/doc/${package}/copyright license)
+  install(FILES ${license} DESTINATION share/doc/snaptrace/licenses RENAME ${package} OPTIONAL)
+endforeach()
+
+if(SNAPTRACE_CARRY_LIBRARIES)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+    \"${CMAKE_CURRENT_SOURCE_DIR}/carry_libraries\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" \"${SNAPTRACE_UNWIND}\")")
+endif()
+
+# The loader finds a bare LD_PRELOAD=libsnaptrace.so in /usr/local/lib only through its cache.
+install(CODE [[
+  if("$ENV{DESTDIR}" STREQUAL "" AND CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$")
+    execute_process(COMMAND /sbin/ldconfig)
+  endif()
+]])

@@ -1,0 +1,94 @@
+"""The wheel, the tarball and pip install from a git URL."""
+
+import re
+
+import pytest
+import rig
+from elsewhere import Elsewhere
+
+TOOLCHAIN = rig.CACHE / "toolchain"
+OLD_GLIBC = TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64"
+# Both builds of the tools have the same sources, so the second is nearly free.
+SHARED_OBJECTS = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_DIR": rig.CACHE / "ccache"}
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    env = SHARED_OBJECTS | {"SNAPTRACE_BUILD": rig.BUILD, "CCACHE_BASEDIR": rig.ROOT}
+    rig.run(rig.ROOT / "scripts/release", folder, env=env, timeout=2400)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unpacked(dist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    rig.run("tar", "-C", folder, "-xf", *dist.glob("*.tar.gz"))
+    (prefix,) = folder.iterdir()
+    return prefix
+
+
+def pip_install(folder, version, *arguments, **options):
+    rig.run(rig.python(version), "-m", "venv", "--without-pip", folder / "venv")
+    python = folder / "venv/bin/python"
+    rig.run(rig.python("3.12"), "-m", "pip", "--python", python, "install", *arguments, **options)
+    place = Elsewhere(folder)
+    place.main_job(folder / "venv", python, bare=True)
+    assert (folder / "venv/include/snaptrace.h").exists()
+    # Installed, the package imports without `snaptrace run`.
+    assert str(folder) in place.shell("venv/bin/python -c 'import snaptrace; print(snaptrace)'").stdout
+
+
+@pytest.mark.parametrize("version", rig.PYTHON_VERSIONS)
+def test_one_wheel_serves_every_python(dist, tmp_path, version):
+    pip_install(tmp_path, version, "--no-index", *dist.glob("*.whl"))
+
+
+def test_the_tarball(unpacked, tmp_path):
+    Elsewhere(tmp_path).main_job(unpacked, rig.python("3.12"), bare=True)
+
+
+def test_each_carried_library_has_its_origin_stated(unpacked):
+    origins = (unpacked / "share/doc/snaptrace/licenses/PACKAGES").read_text()
+    carried = [path.name.removeprefix("snaptrace-") for path in (unpacked / "lib/snaptrace").glob("*.so*")]
+    assert len(carried) > 5
+    assert [name for name in carried if name.split(".so")[0] not in origins] == []
+
+
+def test_what_enters_the_program_needs_no_glibc_after_2_28(unpacked):
+    inside = [unpacked / "lib/libsnaptrace.so", *(unpacked / "lib/snaptrace").glob("snaptrace-*")]
+    headers = rig.run("objdump", "-p", *inside, unpacked / "lib/snaptrace/libunwind-x86_64.so.8").stdout
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", headers)) <= 28
+    assert "GLIBC_PRIVATE" not in headers
+    assert str(TOOLCHAIN) not in headers
+
+
+def test_the_recorder_works_on_glibc_2_28(unpacked, tmp_path):
+    (tmp_path / "driver.c").write_text("int cuMemAlloc_v2(long* p, long n) { *p = 4096; return 0; }")
+    (tmp_path / "old.c").write_text("""
+        #include <dlfcn.h>
+        #include <gnu/libc-version.h>
+        #include <stdio.h>
+        void inner(void) {
+          long block;
+          int (*allocate)(long*, long) = dlsym(dlopen("./driver.so", RTLD_NOW), "cuMemAlloc_v2");
+          allocate(&block, 55);
+        }
+        int main(void) { inner(); return puts(gnu_get_libc_version()) < 0; }""")
+    compiler = TOOLCHAIN / "bin/x86_64-conda-linux-gnu-gcc"
+    rig.run(compiler, "-shared", "-fPIC", "driver.c", "-o", "driver.so", cwd=tmp_path)
+    rig.run(compiler, "-g", "old.c", "-ldl", "-o", "old", cwd=tmp_path)
+    loader = (OLD_GLIBC / "ld-linux-x86-64.so.2", "--library-path", OLD_GLIBC)
+    env = {"LD_PRELOAD": unpacked / "lib/libsnaptrace.so"}
+    assert rig.record(tmp_path, *loader, "./old", simulate=False, env=env, cwd=tmp_path).stdout == "2.28\n"
+    process = rig.report(tmp_path)
+    (entry,) = rig.heap(process, "device")["at_peak"]
+    assert [frame["function"] for frame in entry["frames"][:2]] == ["inner", "main"]
+    assert (entry["bytes"], process["complete"]) == (55, True)
+
+
+def test_pip_install_from_a_git_url(dist, tmp_path):
+    """pip clones to a folder of its own; with the build folder at the same place in it, ccache matches."""
+    build = "build-dir=build/release/tools"
+    env = SHARED_OBJECTS | {"CCACHE_BASEDIR": tmp_path, "TMPDIR": tmp_path}
+    pip_install(tmp_path, "3.12", "--config-settings", build, f"git+{rig.ROOT.as_uri()}", env=env, timeout=2400)
