@@ -88,7 +88,7 @@ def test_the_recorder_works_on_glibc_2_28(unpacked, tmp_path):
 
 
 def test_pip_install_from_a_git_url(dist, tmp_path):
-    """pip clones to a folder of its own; with the build folder at the same place in it, ccache matches."""
-    build = "build-dir=build/release/tools"
+    """pip clones to a folder of its own; with the build folder as deep in it as ours, ccache matches."""
+    build = "build-dir=build"
     env = SHARED_OBJECTS | {"CCACHE_BASEDIR": tmp_path, "TMPDIR": tmp_path}
     pip_install(tmp_path, "3.12", "--config-settings", build, f"git+{rig.ROOT.as_uri()}", env=env, timeout=2400)
