@@ -55,6 +55,8 @@ typedef struct snaptrace_api {
   void (*module_end)(void);
   /* An event of a kind from 32 to 63, with text. docs/trace-format.md lists those in use. */
   void (*annotate)(int kind, uint64_t address, const char* text);
+  /* Like add_source, but the text is stored only if a recorded stack names it, and starts no trace. */
+  void (*offer_source)(const char* path, const char* text, size_t size);
 } snaptrace_api;
 
 #ifndef SNAPTRACE_RECORDER

@@ -3,10 +3,23 @@
 
 #include <fmt/format.h>
 
+#include "analysis/jax_pool.h"
 #include "tools/describe.h"
 #include "tools/text.h"
 
 namespace snaptrace {
+
+std::vector<std::string> report_hints(const Frames& frames, const Summary& summary) {
+  std::vector<std::string> hints;
+  for (const HeapSummary& row : summary.heaps) {
+    const Holding* pool = find_jax_pool(frames, row.peak.holdings);
+    if (!pool) continue;
+    hints.push_back(fmt::format("JAX reserved {} of {} in one block, which hides the buffers inside it. {}",
+                                size_text(pool->usage.bytes),
+                                device_name(frames.trace().heaps[row.id].device), kJaxPoolAdvice));
+  }
+  return hints;
+}
 
 std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
   Summary summary = summarize(trace, options.when, progress);
@@ -26,6 +39,10 @@ std::string render_report(Trace& trace, const ReportOptions& options, const Prog
       (options.when.time < summary.start.time || options.when.time > summary.last.time)) {
     warn(fmt::format("{}: its events run from {} to {}", trace.path, time_text(summary.start.time),
                      time_text(summary.last.time)));
+  }
+  if (options.by == GroupBy::kRegion && trace.labels.size() == 1) {
+    warn(fmt::format("{}: it has no regions; they come from snaptrace.region(), snaptrace.h or NVTX",
+                     trace.path));
   }
   const Frames frames(trace);
   return options.format == Format::kJson ? report_json(frames, summary, options)

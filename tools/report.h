@@ -23,6 +23,9 @@ struct ReportOptions {
   Style style;
 };
 
+// What would make the report more telling, in printable sentences.
+std::vector<std::string> report_hints(const Frames& frames, const Summary& summary);
+
 // `summary` holds only the heaps that the filter admits.
 std::string report_text(const Frames& frames, const Summary& summary, const ReportOptions& options);
 std::string report_json(const Frames& frames, const Summary& summary, const ReportOptions& options);

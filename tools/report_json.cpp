@@ -19,6 +19,7 @@ class JsonReport {
           .field("unknown_frees", summary.unknown_frees)
           .field("oom_count", summary.oom_count)
           .field("by", kGroupByNames.at(raw(options_.by)));
+      json_.key("hints").array(report_hints(frames_, summary));
       json_.key("ooms").objects(summary.ooms, [&](const Oom& oom) { write_oom(oom); });
       json_.key("heaps").objects(summary.heaps, [&](const HeapSummary& heap) { write_heap(heap); });
     });

@@ -30,6 +30,7 @@ class TextReport {
     if (!summary_.ooms.empty()) write_oom(summary_.ooms.back());
     if (summary_.heaps.empty() && options_.heaps.empty()) out_ += "\nNo allocations were recorded.\n";
     write_totals();
+    for (const std::string& hint : report_hints(frames_, summary_)) line("\n{}", style_.caution(hint));
     for (const HeapSummary& row : summary_.heaps) {
       if (row.asked && !row.asked->holdings.empty()) write_section(row, *row.asked, options_.when.kind);
     }

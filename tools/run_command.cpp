@@ -91,6 +91,9 @@ void sum_up(const Settings& settings, const std::vector<std::string>& paths) {
                    command_text({"snaptrace", "report", paths.size() == 1 ? paths[0] : settings.folder})));
 }
 
+// NVTX has room for one tool, and another that has claimed it keeps it.
+void claim_nvtx() { setenv("NVTX_INJECTION64_PATH", recorder_path().c_str(), 0); }
+
 int run(Settings& settings, const std::vector<std::string>& command) {
   if (command.empty()) throw Error("run needs a program, as in: snaptrace run -- python train.py");
   if (settings.folder.empty()) settings.folder = variable("SNAPTRACE_OUTPUT");
@@ -98,6 +101,7 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   if (settings.share) check_sending({});
   const PreloadName recorder(recorder_path());
   prepare_folder(settings.folder);
+  claim_nvtx();
   const std::string run_id = fresh_run_id();
   prepend_to("LD_PRELOAD", recorder.get());
   const PreloadName boot(boot_folder(!settings.torch.empty()));

@@ -58,6 +58,7 @@ std::vector<Leak> measure_leaks(Case& c);
 void report_leaks(Case& c);
 void report_ooms(Case& c);  // after the leaks, cycles and fragmentation, which it may blame
 void report_outside_pool(Case& c);
+void report_reservations(Case& c);
 void report_stray_contexts(Case& c);
 RankProfile profile_rank(const Case& c);
 

@@ -54,6 +54,7 @@ Diagnosis diagnose(Trace& trace, const Frames& frames, const Wording& wording,
   report_leaks(c);
   report_ooms(c);
   report_outside_pool(c);
+  report_reservations(c);
   report_stray_contexts(c);
   std::ranges::stable_sort(c.result.findings, ranks_before);
   c.result.last = replay.ledger().state().now;

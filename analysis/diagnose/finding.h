@@ -23,11 +23,12 @@ enum class FindingKind {
   kSpike,
   kOutsidePool,
   kChurn,
+  kReservation,
 };
 
-inline constexpr std::array<std::string_view, 9> kFindingKindNames = {
+inline constexpr std::array<std::string_view, 10> kFindingKindNames = {
     "oom",          "fragmentation", "leak",         "cycle", "stray_context",
-    "rank_outlier", "spike",         "outside_pool", "churn"};
+    "rank_outlier", "spike",         "outside_pool", "churn", "reservation"};
 
 inline std::string_view kind_name(FindingKind kind) { return kFindingKindNames[static_cast<size_t>(kind)]; }
 

@@ -46,16 +46,55 @@ void record_text(EventKind kind, uint64_t address, const char* name) {
   });
 }
 
+void enter_region(Session& session, ThreadCache& thread, const char* name) {
+  LabelId& region = current_owners.region;
+  if (begin(session, thread, thread.regions, region, name) && region != LabelId{}) {
+    session.ring().push({EventKind::kRegionBegin, raw(thread.id), session.now(), 0, raw(region)});
+  }
+}
+
+// A bare pointer, since a thread_local with a destructor needs the loader.
+struct WaitingRegions {
+  std::vector<std::string>* names;  // outermost first; may be fewer than `depth`
+  size_t depth;
+};
+constinit thread_local WaitingRegions waiting{};
+
 }  // namespace
 
 void region_begin(const char* name) noexcept {
   on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
-    LabelId& region = current_owners.region;
-    if (begin(session, thread, thread.regions, region, name) && region != LabelId{}) {
-      session.ring().push({EventKind::kRegionBegin, raw(thread.id), session.now(), 0, raw(region)});
-    }
+    enter_region(session, thread, name);
     return true;
   });
+}
+
+void region_begin_lazily(const char* name) noexcept {
+  if (Session::current()) return region_begin(name);
+  const ErrnoKeeper keeper;
+  const size_t enclosing = waiting.depth++;
+  try {
+    if (!waiting.names) waiting.names = new std::vector<std::string>;
+    if (waiting.names->size() == enclosing && enclosing < limits::kLabelDepth)
+      waiting.names->emplace_back(name);
+  } catch (const std::bad_alloc&) {
+    return;  // the region goes without its name
+  }
+}
+
+void region_end_lazily() noexcept {
+  if (waiting.depth == 0) return region_end();
+  const ErrnoKeeper keeper;
+  if (waiting.names && waiting.names->size() == waiting.depth) waiting.names->pop_back();
+  if (--waiting.depth == 0) delete std::exchange(waiting.names, nullptr);
+}
+
+void begin_waiting_regions(Session& session, ThreadCache& thread) {
+  const auto [pointer, depth] = std::exchange(waiting, {});
+  const std::unique_ptr<std::vector<std::string>> names(pointer);
+  for (size_t i = 0; i < depth; ++i) {
+    enter_region(session, thread, names && i < names->size() ? (*names)[i].c_str() : nullptr);
+  }
 }
 
 void region_end() noexcept {

@@ -3,10 +3,19 @@
 
 #include <cstdint>
 
+namespace snaptrace {
+class Session;
+struct ThreadCache;
+}  // namespace snaptrace
+
 namespace snaptrace::api {
 
 void region_begin(const char* name) noexcept;
 void region_end() noexcept;
+// These start no trace. A region that begins before there is one waits for the thread's first event.
+void region_begin_lazily(const char* name) noexcept;
+void region_end_lazily() noexcept;
+void begin_waiting_regions(Session& session, ThreadCache& thread);
 void module_begin(const char* name) noexcept;
 void module_end() noexcept;
 void mark(const char* name) noexcept;

@@ -5,6 +5,7 @@
 
 #include "include/snaptrace.h"
 #include "interpose/api/annotations.h"
+#include "interpose/api/offered_sources.h"
 #include "interpose/output/flusher.h"
 #include "interpose/shared_state.h"
 #include "interpose/this_thread.h"
@@ -139,8 +140,12 @@ int flush(char* path, size_t size) noexcept {
   return done ? 1 : 0;
 }
 
+bool is_source(const char* path, const char* text, size_t size) {
+  return path && text && size <= limits::kSourceBytes && std::strlen(path) <= PATH_MAX;
+}
+
 void add_source(const char* path, const char* text, size_t size) noexcept {
-  if (!path || !text || size > limits::kSourceBytes || std::strlen(path) > PATH_MAX) return;
+  if (!is_source(path, text, size)) return;
   in_session(started_session(), [&](Session& session) {
     const std::string_view content(text, size);
     const auto kept = session.settings().source ? std::optional(content) : std::nullopt;
@@ -148,6 +153,11 @@ void add_source(const char* path, const char* text, size_t size) noexcept {
       flusher.add_file(file);
     });
   });
+}
+
+void offer_source(const char* path, const char* text, size_t size) noexcept {
+  if (is_source(path, text, size) && offer_text(path, {text, size}) && Session::current())
+    add_source(path, text, size);
 }
 
 }  // namespace
@@ -173,6 +183,7 @@ extern "C" [[gnu::visibility("default")]] constinit const snaptrace_api snaptrac
     .module_begin = module_begin,
     .module_end = module_end,
     .annotate = annotate,
+    .offer_source = offer_source,
 };
 
 }  // namespace snaptrace::api

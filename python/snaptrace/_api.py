@@ -45,6 +45,7 @@ class _Table(ctypes.Structure):
         ("module_begin", PYFUNCTYPE(None, c_char_p)),
         ("module_end", PYFUNCTYPE(None)),
         ("annotate", PYFUNCTYPE(None, c_int, c_uint64, c_char_p)),
+        ("offer_source", PYFUNCTYPE(None, c_char_p, c_char_p, c_size_t)),
     ]
 
 
@@ -62,15 +63,16 @@ table = _find()
 _warned = False
 
 
-def warn_untraced() -> None:
-    """Says, once, how to turn the annotations on."""
+def table_or_warn() -> _Table | None:
+    """If there is none, says once how to turn the annotations on."""
     global _warned
-    if not _warned:
+    if table is None and not _warned:
         _warned = True
         log.warning(
             "snaptrace: this process is not being recorded, so annotations do nothing; "
             "start it with: snaptrace run -- python ..."
         )
+    return table
 
 
 def encode(name: str) -> bytes:

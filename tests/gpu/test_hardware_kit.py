@@ -13,7 +13,9 @@ NEED_HARDWARE = {
     "torch: a step is under 1% slower",
     "profilers: nsys",
     "frameworks: CuPy",
+    "frameworks: CuPy's pool",
     "frameworks: JAX",
+    "frameworks: JAX's reservation",
     "frameworks: Numba",
 }
 

@@ -14,8 +14,27 @@ def cupy():
     return {"version": module.__version__, "bytes": module.get_default_memory_pool().total_bytes()}
 
 
+def cupy_pool():
+    module = require("cupy")
+    pool = module.get_default_memory_pool()
+    scratch = module.empty(BYTES, dtype="uint8")
+    peak = pool.used_bytes()
+    del scratch
+    kept.append(module.empty(MIB, dtype="uint8"))
+    return {"peak": peak, "used": pool.used_bytes(), "reserved": pool.total_bytes()}
+
+
+def jax_pool():
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="true", XLA_PYTHON_CLIENT_ALLOCATOR="bfc")
+    return one_jax_array()
+
+
 def jax():
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", XLA_PYTHON_CLIENT_ALLOCATOR="bfc")
+    return one_jax_array()
+
+
+def one_jax_array():
     module = require("jax")
     device = module.devices()[0]
     if device.platform != "gpu":

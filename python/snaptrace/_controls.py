@@ -1,0 +1,42 @@
+"""Marks, and pausing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from . import _api
+
+
+def is_recording() -> bool:
+    """Whether the recorder is loaded into this process."""
+    return _api.table is not None
+
+
+def mark(name: str) -> None:
+    """Names this moment, for `--at NAME`."""
+    text = _api.encode(name)
+    if table := _api.table_or_warn():
+        table.mark(text)
+
+
+def pause() -> None:
+    """No thread's allocations are recorded until each pause has had its resume. Frees still are."""
+    if table := _api.table_or_warn():
+        table.pause()
+
+
+def resume() -> None:
+    """Undoes one pause."""
+    if table := _api.table_or_warn():
+        table.resume()
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Pauses for the length of a block."""
+    pause()
+    try:
+        yield
+    finally:
+        resume()
