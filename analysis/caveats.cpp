@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include "analysis/op_graph.h"
+
 namespace snaptrace {
 
 std::vector<std::string> caveats(const Trace& trace) {
@@ -13,6 +15,7 @@ std::vector<std::string> caveats(const Trace& trace) {
                               trace.lost_events));
   }
   for (const Note& note : trace.notes) all.push_back(note.text);
+  if (has_ops(trace)) all.emplace_back("--torch ops can move the peak slightly; --torch modules does not");
   all.insert(all.end(), trace.symbol_warnings.begin(), trace.symbol_warnings.end());
   for (const auto& [path, file] : trace.files) {
     if (!file.changed) continue;

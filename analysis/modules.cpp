@@ -77,4 +77,24 @@ std::vector<ModuleRow> module_tree(const Trace& trace, std::span<const Holding> 
   return rows;
 }
 
+std::vector<ModuleRow> own_shares(const std::vector<ModuleRow>& tree) {
+  std::vector<ModuleRow> rows = tree;
+  std::vector<size_t> ancestors;
+  for (size_t i = 0; i < tree.size(); ++i) {
+    ancestors.resize(tree[i].depth - 1);
+    if (!ancestors.empty()) {
+      ModuleRow& parent = rows[ancestors.back()];
+      parent.usage = {parent.usage.bytes - tree[i].usage.bytes, parent.usage.count - tree[i].usage.count};
+      for (size_t k = 0; k < parent.categories.size(); ++k)
+        parent.categories.at(k) -= tree[i].categories.at(k);
+    }
+    ancestors.push_back(i);
+  }
+  std::erase_if(rows, [](const ModuleRow& row) { return row.usage.count == 0; });
+  std::ranges::sort(rows, [](const ModuleRow& a, const ModuleRow& b) {
+    return a.usage.bytes == b.usage.bytes ? a.path < b.path : a.usage.bytes > b.usage.bytes;
+  });
+  return rows;
+}
+
 }  // namespace snaptrace

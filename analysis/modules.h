@@ -39,4 +39,7 @@ struct ModuleRow {
 // Each row is followed by its children, largest first. The rows of depth 1 sum to the holdings.
 std::vector<ModuleRow> module_tree(const Trace& trace, std::span<const Holding> holdings, size_t max_depth);
 
+// The tree's rows without what their children hold, largest first. Those left with nothing are dropped.
+std::vector<ModuleRow> own_shares(const std::vector<ModuleRow>& tree);
+
 }  // namespace snaptrace

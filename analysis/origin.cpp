@@ -45,6 +45,9 @@ std::string_view path_in_packages(std::string_view path) {
 }
 
 Origin python_origin(std::string_view file) {
+  for (const std::string_view helper : {"/python/snaptrace/torch/", "/python/snaptrace_boot/"}) {
+    if (file.find(helper) != file.npos) return Origin::kFramework;
+  }
   if (!is_library_path(file)) return is_generated(file) ? Origin::kPackage : Origin::kUser;
   const std::string_view inside = path_in_packages(file);
   const bool framework = inside.empty() || starts_with_any(inside, {"torch/", "triton/", "cupy/", "jax/",

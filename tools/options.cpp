@@ -72,6 +72,14 @@ Option device_option(HeapFilter& filter) {
           [&filter](const std::string& text) { filter.devices.push_back(parse_device(text)); }};
 }
 
+Option max_depth_option(size_t& max_depth) {
+  return {"--max-depth", "N", "Fold modules that lie deeper than this. Default: none are",
+          [&max_depth](const std::string& text) {
+            max_depth = parse_count(text);
+            if (max_depth == 0) throw Error("the depth of the outermost modules is 1");
+          }};
+}
+
 Option top_option(std::optional<size_t>& top, std::string help) {
   return {"--top", "N", std::move(help), [&top](const std::string& text) {
             const uint64_t count = parse_count(text);

@@ -25,6 +25,7 @@ Option all_frames_option(bool& all_frames);
 Option at_option(When& when);
 Option heap_option(HeapFilter& filter);
 Option device_option(HeapFilter& filter);
+Option max_depth_option(size_t& max_depth);
 // `--top 0` stores SIZE_MAX.
 Option top_option(std::optional<size_t>& top, std::string help);
 

@@ -5,6 +5,7 @@
 
 #include "analysis/jax_pool.h"
 #include "tools/describe.h"
+#include "tools/tensors/tensor_text.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -21,7 +22,7 @@ std::vector<std::string> report_hints(const Frames& frames, const Summary& summa
   return hints;
 }
 
-std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
+Summary asked_summary(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
   Summary summary = summarize(trace, options.when, progress);
   std::vector<std::string> left_out;
   std::erase_if(summary.heaps, [&](const HeapSummary& row) {
@@ -39,6 +40,15 @@ std::string render_report(Trace& trace, const ReportOptions& options, const Prog
       (options.when.time < summary.start.time || options.when.time > summary.last.time)) {
     warn(fmt::format("{}: its events run from {} to {}", trace.path, time_text(summary.start.time),
                      time_text(summary.last.time)));
+  }
+  return summary;
+}
+
+std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
+  Summary summary = asked_summary(trace, options, progress);
+  if (options.by == GroupBy::kModule || options.by == GroupBy::kCategory) {
+    warn_if_unnamed(trace);
+    if (!attribute(trace, summary, progress)) warn_of_dropped_moment(trace);
   }
   if (options.by == GroupBy::kRegion && trace.labels.size() == 1) {
     warn(fmt::format("{}: it has no regions; they come from snaptrace.region(), snaptrace.h or NVTX",

@@ -18,7 +18,8 @@ struct ReportOptions {
   GroupBy by = GroupBy::kLine;
   When when;
   HeapFilter heaps;
-  std::optional<size_t> top;  // by default ten rows in text, and all in JSON
+  std::optional<size_t> top;    // by default ten rows in text, and all in JSON
+  size_t max_depth = SIZE_MAX;  // of modules
   bool all_frames = false;
   Style style;
 };
@@ -29,6 +30,9 @@ std::vector<std::string> report_hints(const Frames& frames, const Summary& summa
 // `summary` holds only the heaps that the filter admits.
 std::string report_text(const Frames& frames, const Summary& summary, const ReportOptions& options);
 std::string report_json(const Frames& frames, const Summary& summary, const ReportOptions& options);
+
+// Replays the trace and keeps the heaps that were asked for. Warns if the trace has no such heap or moment.
+Summary asked_summary(Trace& trace, const ReportOptions& options, const ProgressCallback& progress);
 
 // Replays the trace and gives one of the two.
 std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress = {});

@@ -2,6 +2,7 @@
 #include "tools/describe.h"
 #include "tools/describe_json.h"
 #include "tools/report.h"
+#include "tools/tensors/tensor_text.h"
 
 namespace snaptrace {
 namespace {
@@ -58,8 +59,23 @@ class JsonReport {
     if (!row.asked) return json_.key("at").value(std::nullopt);
     json_.key("at").object([&] {
       json_.field("time_us", row.asked->at.time).field("bytes", row.asked->usage.bytes);
+      if (options_.by == GroupBy::kModule) return write_modules(*row.asked);
       write_groups("groups", *row.asked, options_.by);
     });
+  }
+
+  // The groups sum to the heap, as always. The tree's rows include the modules inside them.
+  void write_modules(const HeapState& state) {
+    const std::vector<ModuleRow> tree = module_tree(trace_, state.holdings, options_.max_depth);
+    const auto write_row = [&](const ModuleRow& row) {
+      json_.field("bytes", row.usage.bytes).field("count", row.usage.count);
+      json_.field("name", module_name(row.path)).field("depth", row.depth);
+      write_categories(json_, row.categories);
+    };
+    std::vector<ModuleRow> groups = own_shares(tree);
+    groups.resize(std::min(groups.size(), options_.top.value_or(SIZE_MAX)));
+    json_.key("groups").objects(groups, write_row);
+    json_.key("tree").objects(tree, write_row);
   }
 
   void write_groups(std::string_view key, const HeapState& state, GroupBy by) {

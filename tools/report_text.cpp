@@ -6,6 +6,7 @@
 
 #include "tools/describe.h"
 #include "tools/report.h"
+#include "tools/tensors/tensor_text.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -135,6 +136,7 @@ class TextReport {
     for (const auto& [pool, holdings] : pooled) {
       write_row(total(holdings), state, "reserved by " + shortened(trace_.heaps[pool].name, 40));
     }
+    if (options_.by == GroupBy::kModule) return write_modules(direct, state);
     const GroupBy by =
         options_.by == GroupBy::kStack && !options_.all_frames ? GroupBy::kFoldedStack : options_.by;
     const std::vector<Group> groups = group_holdings(frames_, direct, by);
@@ -151,6 +153,40 @@ class TextReport {
     if (rest.empty()) return;
     write_row(total(rest), state,
               style_.faint(fmt::format("{} more; --top 0 shows all", number_text(groups.size() - shown))));
+  }
+
+  // --top limits the rows under each module.
+  void write_modules(const std::vector<Holding>& holdings, const HeapState& state) {
+    struct Siblings {
+      size_t count = 0;
+      Usage hidden;
+    };
+    const size_t top = options_.top.value_or(kDefaultRows);
+    std::vector<Siblings> levels;
+    const auto close_to = [&](size_t depth) {
+      for (; levels.size() > depth; levels.pop_back()) {
+        if (levels.back().count <= top) continue;
+        write_row(levels.back().hidden, state,
+                  style_.faint(fmt::format("{:{}}{} more; --top 0 shows all", "", 2 * (levels.size() - 1),
+                                           number_text(levels.back().count - top))));
+      }
+    };
+    for (const ModuleRow& row : module_tree(trace_, holdings, options_.max_depth)) {
+      if (row.depth > levels.size() + 1 ||
+          (row.depth > levels.size() && row.depth > 1 && levels.back().count > top))
+        continue;
+      close_to(row.depth);
+      levels.resize(row.depth);
+      Siblings& siblings = levels.back();
+      if (++siblings.count > top) {
+        siblings.hidden = {siblings.hidden.bytes + row.usage.bytes, siblings.hidden.count + row.usage.count};
+      } else {
+        write_row(row.usage, state,
+                  fmt::format("{:{}}{}  {}", "", 2 * (row.depth - 1), module_name(row.path),
+                              style_.faint(categories_text(row.categories))));
+      }
+    }
+    close_to(0);
   }
 
   void write_row(Usage usage, const HeapState& state, const std::string& name) {

@@ -103,5 +103,6 @@ void free_host_tensor(Call&, Address block);
 // autograd.cpp. A shared_ptr that is passed by reference begins with the pointer.
 void* start_backward(Call&, void* result, void* engine, void* const* task, void* root, void* inputs);
 void evaluate_node(Call&, void* engine, void* const* task, const void* node, void* inputs, void* queue);
+uint64_t number_node(Call&);
 
 }  // namespace snaptrace::hooks

@@ -110,6 +110,8 @@ TORCH(_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9G
       "Engine::execute_with_graph_task", start_backward, "ties a backward pass to its caller")
 TORCH(_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE,
       "Engine::evaluate_function", evaluate_node, "ties a backward pass to its caller")
+TORCH(_ZN2at15sequence_number17get_and_incrementEv,
+      "sequence_number::get_and_increment", number_node, "ties an autograd node to its module")
 
 #undef DRIVER
 #undef DRIVER_TWINS

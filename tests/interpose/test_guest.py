@@ -37,7 +37,13 @@ def test_the_library_needs_only_glibc():
 def test_the_library_exports_only_its_list():
     exports = rig.run("nm", "-D", "--defined-only", "--format=just-symbols", rig.LIBRARY).stdout.split()
     assert sorted(exports) == sorted(
-        ["dlsym", "dlclose", "snaptrace_api_table", *(row[0] for row in recording.hooks())]
+        [
+            "dlsym",
+            "dlclose",
+            "snaptrace_api_table",
+            "snaptrace_autograd_layout",
+            *(row[0] for row in recording.hooks()),
+        ]
     )
 
 

@@ -1,0 +1,46 @@
+// The annotations that the PyTorch helper writes; python/snaptrace/torch/events.py is the writing side.
+#pragma once
+
+#include <string_view>
+
+#include "ledger/event.h"
+
+namespace snaptrace {
+
+// These values are stored in traces. Fields of the text are separated by tabs; a type is "float32 8,128".
+enum class TorchEvent : uint8_t {
+  // kind             address   text
+  kNaming = 32,     //           kTorchBanner and the mode; the labels that follow replace older ones
+  kParameter,       // tensor    type, module, name
+  kGradient,        // tensor    type, module, name
+  kOptimizerState,  // tensor    type, module, name
+  kBuffer,          // tensor    type, module, name
+  kModuleOutput,    // tensor    type; of the module that has just ended
+  kModelCall,       //           module; one that no other module called
+  kModuleEnd,       //           module
+  kBackwardBegin,
+  kBackwardEnd,
+  kOptimizerEnd,
+  kOp,        //           name, module
+  kViewOp,    //           name, module
+  kOpInput,   // tensor    type
+  kOpOutput,  // tensor    type
+  kOpEnd,
+};
+
+inline TorchEvent torch_event(const Event& event) { return TorchEvent(event.kind); }
+
+inline constexpr std::string_view kTorchBanner = "snaptrace run --torch ";
+inline constexpr std::string_view kOptimizerModule = "(optimizer)";
+
+// Empty if there are not so many.
+inline std::string_view text_field(std::string_view text, size_t index) {
+  text = text.substr(0, 4096);
+  for (; index > 0; --index) {
+    const size_t tab = text.find('\t');
+    text.remove_prefix(tab == text.npos ? text.size() : tab + 1);
+  }
+  return text.substr(0, text.find('\t'));
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,126 @@
+"""Names parameters, buffers, gradients and optimizer state. A label holds for the whole life of its block."""
+
+from __future__ import annotations
+
+import time
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from . import events, models
+from .events import describe
+
+# Labels are repeated, since a size cap drops old events and a new tensor can take an old one's address.
+_REPEAT_SECONDS = 2.0
+
+
+def _suffix(module: bytes, name: str) -> bytes:
+    return b"\t" + module + b"\t" + events.field(name)
+
+
+def is_due(model: models.Model) -> bool:
+    return time.monotonic() - model.labelled_at > _REPEAT_SECONDS
+
+
+def label_members(members: list[models.Member]) -> list[models.Weight]:
+    weights = []
+    for member in members:
+        module = member.module()
+        if module is None:
+            continue
+        for kind, table in (events.PARAMETER, module._parameters), (events.BUFFER, module._buffers):
+            for key, tensor in list(table.items()):
+                if isinstance(tensor, torch.Tensor):
+                    suffix = _suffix(member.label, member.prefix + key)
+                    describe(kind, tensor, suffix)
+                    if kind == events.PARAMETER:
+                        _label_gradient(tensor, suffix)
+                        weights.append((member.module, key, suffix))
+    return weights
+
+
+def label_model(model: models.Model) -> None:
+    model.labelled_at = time.monotonic()
+    model.weights = label_members(model.members)
+
+
+def _weights(model: models.Model) -> list[tuple[torch.Tensor, bytes]]:
+    found = []
+    for ref, key, suffix in model.weights:
+        module = ref()
+        if module is not None and key in module._parameters:
+            weight = module._parameters[key]
+            if isinstance(weight, torch.Tensor):
+                found.append((weight, suffix))
+    return found
+
+
+def _label_gradient(weight: torch.Tensor, suffix: bytes) -> None:
+    gradient = weight.grad if weight.is_leaf else None
+    if gradient is not None:
+        describe(events.GRADIENT, gradient, suffix + b".grad")
+
+
+def _label_gradients(model: models.Model) -> None:
+    for weight, suffix in _weights(model):
+        _label_gradient(weight, suffix)
+
+
+def label_all_gradients() -> None:
+    for model in list(models.models.values()):
+        label_model(model) if is_due(model) else _label_gradients(model)
+
+
+def label_all_models() -> None:
+    models.name_the_rest()
+    for model in list(models.models.values()):
+        label_model(model)
+
+
+@dataclass
+class _Optimizer:
+    labelled_at: float = float("-inf")
+    state: list[int] = field(default_factory=list)  # the identities of its values, as last labelled
+    loose: bool = False
+
+
+_optimizers: weakref.WeakKeyDictionary[Any, _Optimizer] = weakref.WeakKeyDictionary()
+
+
+def label_optimizer(optimizer: Any) -> None:
+    if optimizer not in _optimizers:
+        _optimizers[optimizer] = _Optimizer()
+        events.announce()
+        label_all_models()
+    known = _optimizers[optimizer]
+    state = [id(value) for entry in optimizer.state.values() for value in _items(entry).values()]
+    if state != known.state or known.loose or time.monotonic() - known.labelled_at > _REPEAT_SECONDS:
+        known.state, known.labelled_at = state, time.monotonic()
+        known.loose = _label_state(optimizer)
+
+
+def _items(entry: Any) -> dict[Any, Any]:
+    return entry if isinstance(entry, dict) else {"state": entry}
+
+
+def _label_state(optimizer: Any) -> bool:
+    """True if some of its weights are in no module, so that nobody else labels their gradients."""
+    suffixes: dict[int, bytes] = {}
+    for model in list(models.models.values()):
+        for weight, suffix in _weights(model):
+            suffixes.setdefault(id(weight), suffix)
+    loose = False
+    for number, group in enumerate(optimizer.param_groups):
+        for index, weight in enumerate(group["params"]):
+            suffix = suffixes.get(id(weight), b"")
+            if not suffix:
+                loose = True
+                suffix = _suffix(b"", f"param_groups[{number}][{index}]")
+                describe(events.PARAMETER, weight, suffix)
+                _label_gradient(weight, suffix)
+            for key, value in _items(optimizer.state.get(weight, {})).items():
+                for tensor in events.tensors_in(value):
+                    describe(events.OPTIMIZER_STATE, tensor, suffix + events.field(f".{key}"))
+    return loose

@@ -1,0 +1,192 @@
+"""Wraps the calls of modules, backward passes and optimizer steps.
+
+While torch.compile traces a wrapper, the wrapper only forwards the call, so that it breaks no graph.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+from typing import Any, Callable
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.nn import Module
+
+from . import events, guard, labels, models
+from .events import annotate, module_begin, module_end, thread
+from .guard import guarded, uncompiled
+
+Call = Callable[..., Any]
+
+_OPTIMIZER = b"(optimizer)"
+_current_pass = torch._C._current_graph_task_id  # type: ignore[attr-defined]
+
+
+def _enter(module: Module) -> models.Member | None:
+    member = models.members.get(id(module))
+    if member is None:
+        # Transforms are modules too, and naming them would give every loader worker a trace.
+        if torch.utils.data.get_worker_info() is not None:
+            guard.turn_off()
+            return None
+        member = models.name(module)
+        if member is None:
+            return None
+        labels.label_model(member.model)
+    if not thread.module and _current_pass() < 0:
+        annotate(events.MODEL_CALL, 0, member.label)
+        if labels.is_due(member.model):
+            labels.label_model(member.model)
+    return member
+
+
+def _leave(member: models.Member, result: Any) -> None:
+    annotate(events.MODULE_END, 0, member.label)
+    for tensor in events.tensors_in(result, 1):
+        events.describe(events.MODULE_OUTPUT, tensor)
+
+
+def _wrap_call(original: Call) -> Call:
+    @uncompiled
+    @functools.wraps(original)
+    def call(self: Module, *args: Any, **kwargs: Any) -> Any:
+        member = None if is_dynamo_compiling() else guarded(_enter, self)
+        if member is None:
+            return original(self, *args, **kwargs)
+        result, caller, thread.module = None, thread.module, member.label
+        module_begin(member.label)
+        try:
+            result = original(self, *args, **kwargs)
+            return result
+        finally:
+            module_end()
+            thread.module = caller
+            guarded(_leave, member, result)
+
+    return call
+
+
+def _moved(module: Module) -> None:
+    member = models.name(module)
+    if member is not None:
+        # Moving a model layer by layer must not cost the whole model each time.
+        inside = (models.members.get(id(part)) for part in module.modules())
+        labels.label_members([part for part in inside if part is not None])
+
+
+def _wrap_apply(original: Call) -> Call:
+    """cuda(), to() and half() give every weight a new block."""
+
+    @uncompiled
+    @functools.wraps(original)
+    def apply(self: Module, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling() or thread.moving:
+            return original(self, *args, **kwargs)
+        thread.moving = True
+        try:
+            return original(self, *args, **kwargs)
+        finally:
+            thread.moving = False
+            guarded(_moved, self)
+
+    return apply
+
+
+def _restored(module: Module) -> None:
+    models.notice(module)
+    for child in vars(module).get("_modules", {}).values():
+        if child is not None:
+            models.adopt(module, child)
+
+
+def _wrap_setstate(original: Call) -> Call:
+    """Copied and unpickled modules pass no registration hook."""
+
+    @uncompiled
+    @functools.wraps(original)
+    def setstate(self: Module, state: Any) -> None:
+        original(self, state)
+        if not is_dynamo_compiling():
+            guarded(_restored, self)
+
+    return setstate
+
+
+@uncompiled
+def _on_child(parent: Module, _name: str, child: Module | None) -> None:
+    if not is_dynamo_compiling() and child is not None:
+        guarded(models.adopt, parent, child)
+
+
+@uncompiled
+def _on_parameter(module: Module, _name: str, _parameter: object) -> None:
+    if not is_dynamo_compiling():
+        guarded(models.changed, module)
+
+
+def _backward_done() -> None:
+    labels.label_all_gradients()
+    annotate(events.BACKWARD_END, 0, b"")
+
+
+def _wrap_backward(original: Call) -> Call:
+    @uncompiled
+    @functools.wraps(original)
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        # Reentrant checkpointing runs passes within a pass.
+        if is_dynamo_compiling() or _current_pass() >= 0:
+            return original(*args, **kwargs)
+        guarded(annotate, events.BACKWARD_BEGIN, 0, b"")
+        try:
+            return original(*args, **kwargs)
+        finally:
+            guarded(_backward_done)
+
+    return backward
+
+
+def _stepped(optimizer: Any) -> None:
+    labels.label_optimizer(optimizer)
+    annotate(events.OPTIMIZER_END, 0, b"")
+
+
+def _wrap_step(original: Call) -> Call:
+    @uncompiled
+    @functools.wraps(original)
+    def step(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling() or not guard.on:
+            return original(self, *args, **kwargs)
+        caller, thread.module = thread.module, _OPTIMIZER
+        module_begin(_OPTIMIZER)
+        try:
+            return original(self, *args, **kwargs)
+        finally:
+            module_end()
+            thread.module = caller
+            guarded(_stepped, self)
+
+    return step
+
+
+def _wrap_step_hook(original: Call) -> Any:
+    """Optimizer passes each subclass's step() through this. Its own hooks would miss a step that fails."""
+    return staticmethod(lambda step: original(_wrap_step(step)))
+
+
+def install() -> None:
+    patches: list[tuple[Any, str, Call]] = [
+        (Module, "__call__", _wrap_call),
+        (Module, "_apply", _wrap_apply),
+        (Module, "__setstate__", _wrap_setstate),
+        (torch.autograd, "_engine_run_backward", _wrap_backward),
+        (torch.optim.Optimizer, "profile_hook_step", _wrap_step_hook),
+    ]
+    # All are made before any is set, so that an unknown PyTorch is left as it was.
+    for owner, name, wrapper in [(owner, name, wrap(getattr(owner, name))) for owner, name, wrap in patches]:
+        setattr(owner, name, wrapper)
+    torch.nn.modules.module.register_module_module_registration_hook(_on_child)
+    torch.nn.modules.module.register_module_parameter_registration_hook(_on_parameter)
+    os.register_at_fork(after_in_child=models.after_fork)
+    atexit.register(guarded, labels.label_all_models)
