@@ -96,8 +96,12 @@ std::vector<Breakdown> breakdowns(const Frames& frames, const Snapshot& snapshot
 }
 
 std::vector<Breakdown> breakdowns_at_peak(const Frames& frames, const Ledger& ledger) {
-  const Table<HeapId, Gauge>& gauges = ledger.state().gauges;
-  const Table<HeapId, Parts> parts = split(frames, ledger.at_peak());
+  return breakdowns_at_peak(frames, ledger.at_peak(), ledger.state().gauges);
+}
+
+std::vector<Breakdown> breakdowns_at_peak(const Frames& frames, const std::vector<Holding>& at_peak,
+                                          const Table<HeapId, Gauge>& gauges) {
+  const Table<HeapId, Parts> parts = split(frames, at_peak);
   std::vector<Breakdown> result;
   for (const HeapId heap : gpu_heaps(frames.trace())) {
     const Gauge gauge = gauges.contains(heap) ? gauges[heap] : Gauge{};

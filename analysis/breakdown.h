@@ -56,5 +56,7 @@ std::vector<Breakdown> breakdowns(const Frames& frames, const Snapshot& snapshot
 
 // Each at the peak of its `device` heap so far. Where that lasted, at the moment when its pools were fullest.
 std::vector<Breakdown> breakdowns_at_peak(const Frames& frames, const Ledger& ledger);
+std::vector<Breakdown> breakdowns_at_peak(const Frames& frames, const std::vector<Holding>& at_peak,
+                                          const Table<HeapId, Gauge>& gauges);
 
 }  // namespace snaptrace

@@ -43,9 +43,13 @@ Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {
                   .python_finalized = state.finalized.has_value(),
                   .ooms = state.ooms,
                   .oom_count = state.oom_count,
-                  .unknown_frees = state.unknown_frees};
-  auto peaks = split_by_heap(trace, {{}, ledger.at_peak()});
-  auto ends = split_by_heap(trace, ledger.at_end());
+                  .unknown_frees = state.unknown_frees,
+                  .at_peak = ledger.at_peak(),
+                  .gauges = state.gauges,
+                  .end = ledger.at_end(),
+                  .asked = asked};
+  auto peaks = split_by_heap(trace, {{}, summary.at_peak});
+  auto ends = split_by_heap(trace, summary.end);
   auto others = split_by_heap(trace, asked.value_or(Snapshot{}));
   trace.heaps.for_each([&](HeapId id, const Heap& heap) {
     const HeapTotals& totals = state.heaps[id];

@@ -47,6 +47,12 @@ struct Summary {
   std::vector<Oom> ooms;           // the first and the latest
   uint64_t oom_count = 0;
   uint64_t unknown_frees = 0;
+
+  // Of all heaps together, for analysis/gpu_summary.h.
+  std::vector<Holding> at_peak;
+  Table<HeapId, Gauge> gauges;
+  Snapshot end;
+  std::optional<Snapshot> asked;  // none for the peak and the end
 };
 
 // Throws Error if the trace has no such mark.

@@ -30,7 +30,8 @@ Session::Session()
       output_(settings_),
       ring_(output_.ring()),
       catalog_(ring_),
-      stacks_(catalog_, settings_) {
+      stacks_(catalog_, settings_),
+      sampler_(output_, start_, settings_.sample_interval) {
   catalog_.add_fact("stacks", settings_.stacks);
   if (!settings_.source) catalog_.add_fact("source", "0");
 }
@@ -97,6 +98,14 @@ void Session::add_note(const Note& note) {
   const std::lock_guard lock(mutex_);
   catalog_.add(note);
   catalog_.publish();
+}
+
+void Session::sample_device(int index, bool has_context) {
+  if (!sampler_.enabled()) return;
+  describe_device(index);
+  const std::optional<uint32_t> heap = published([&] { return intern_heap({heap_name::kDevice, index}); });
+  // By UUID, since NVML's numbering takes no notice of CUDA_VISIBLE_DEVICES.
+  if (heap) sampler_.watch(HeapId(*heap), driver::describe(index).uuid, has_context);
 }
 
 void Session::refresh(ThreadCache& thread) {

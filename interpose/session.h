@@ -5,6 +5,7 @@
 
 #include "interpose/output/output.h"
 #include "interpose/recorder.h"
+#include "interpose/sampling/sampler.h"
 #include "interpose/stacks/native_memo.h"
 #include "interpose/startup.h"
 
@@ -48,6 +49,7 @@ class Session {
   static void finish();
 
   Ring& ring() { return ring_; }
+  Sampler& sampler() { return sampler_; }
   const Settings& settings() const { return settings_; }
   const std::string& path() const { return output_.path(); }  // good once the ring has been flushed
   const Heap& heap(HeapId id);
@@ -63,6 +65,7 @@ class Session {
   std::optional<uint32_t> define_label(LabelId parent, std::string_view name);
   std::optional<uint32_t> define_string(std::string_view text);
   void add_note(const Note& note);
+  void sample_device(int index, bool has_context);  // from now on
   // Brings the modules and the interpreter up to date, and empties the cache if code was unloaded.
   void refresh(ThreadCache& thread);
   // The site of this call, or with no placement just its stack. Adds the native stack to the
@@ -100,6 +103,8 @@ class Session {
   std::mutex mutex_;
   Catalog catalog_;
   StackBuilder stacks_;
+
+  Sampler sampler_;
 };
 
 }  // namespace snaptrace

@@ -57,6 +57,14 @@ Settings read_settings() {
       reject(settings, "SNAPTRACE_MAX_SIZE", "a size of 8M or more");
     }
   }
+  if (const std::string text = word("SNAPTRACE_SAMPLE_INTERVAL"); !text.empty()) {
+    const std::optional<Micros> time = is_one_of(text, {"false", "no", "off"}) ? 0 : read_time(text);
+    if (time && (*time == 0 || *time >= 1000)) {
+      settings.sample_interval = *time;
+    } else {
+      reject(settings, "SNAPTRACE_SAMPLE_INTERVAL", "0, or a time of 1ms or more");
+    }
+  }
   settings.source = read_switch(settings, "SNAPTRACE_SOURCE").value_or(true);
   settings.cpu = read_switch(settings, "SNAPTRACE_CPU");
   return settings;

@@ -16,6 +16,7 @@ struct Settings {
   bool python_stacks = true;
   bool source = true;
   Bytes max_size{uint64_t{2} << 30};
+  Micros sample_interval = 100'000;   // zero: never
   std::optional<bool> cpu;            // unset: on where there is no CUDA driver
   std::vector<std::string> warnings;  // one for each bad value
 };

@@ -1,4 +1,4 @@
-// Words and sizes as people type them, for the commands' flags and the recorder's settings alike.
+// Words, sizes and times as people type them, for the commands' flags and the recorder's settings alike.
 #pragma once
 
 #include <algorithm>
@@ -49,6 +49,26 @@ inline std::optional<double> take_quantity(std::string_view& text, const Units& 
 
 inline bool fits_a_count(double number) { return number < 0x1p63; }
 
+// Not llround, which is in libm.
+inline uint64_t nearest_count(double number) {
+  const auto whole = static_cast<uint64_t>(number);
+  return whole + (number - static_cast<double>(whole) >= 0.5 ? 1 : 0);
+}
+
+// "90", "1.5s", "250 ms", "1h02m". Seconds, unless it says.
+inline std::optional<Micros> read_time(std::string_view text) {
+  const Units units = {{"", 1e6},    {"us", 1},   {"µs", 1},     {"ms", 1e3},   {"s", 1e6},
+                       {"sec", 1e6}, {"m", 60e6}, {"min", 60e6}, {"h", 3600e6}, {"d", 86400e6}};
+  const std::string lower = lower_case(trimmed(text));
+  std::string_view rest = lower;
+  double total = 0;
+  do {
+    const std::optional<double> part = take_quantity(rest, units);
+    if (!part || !fits_a_count(total += *part)) return std::nullopt;
+  } while (!rest.empty());
+  return nearest_count(total);
+}
+
 // "8G", "1.5 GiB", "512mb". All units are binary.
 inline std::optional<Bytes> read_size(std::string_view text) {
   Units units = {{"", 1}, {"b", 1}, {"bytes", 1}};
@@ -61,8 +81,7 @@ inline std::optional<Bytes> read_size(std::string_view text) {
   std::string_view rest = lower;
   const std::optional<double> size = take_quantity(rest, units);
   if (!size || !rest.empty() || !fits_a_count(*size)) return std::nullopt;
-  const auto whole = static_cast<uint64_t>(*size);  // not llround, which is in libm
-  return Bytes{whole + (*size - static_cast<double>(whole) >= 0.5 ? 1 : 0)};
+  return Bytes{nearest_count(*size)};
 }
 
 }  // namespace snaptrace

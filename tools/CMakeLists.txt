@@ -8,7 +8,8 @@ set_source_files_properties(command.cpp PROPERTIES
 
 # Turns analyses into text and JSON.
 add_library(tools_output STATIC
-  describe.cpp describe_json.cpp json.cpp options.cpp report.cpp report_json.cpp report_text.cpp)
+  describe.cpp describe_json.cpp json.cpp options.cpp report.cpp report_breakdown.cpp
+  report_json.cpp report_text.cpp)
 target_link_libraries(tools_output PUBLIC tools_common analysis PRIVATE nlohmann_json::nlohmann_json)
 
 # Each NAME_command.cpp, here or in a folder, is a command.

@@ -2,6 +2,7 @@
 #include "tools/describe.h"
 #include "tools/describe_json.h"
 #include "tools/report.h"
+#include "tools/report_breakdown.h"
 #include "tools/tensors/tensor_text.h"
 
 namespace snaptrace {
@@ -23,6 +24,10 @@ class JsonReport {
       json_.key("hints").array(report_hints(frames_, summary));
       json_.key("ooms").objects(summary.ooms, [&](const Oom& oom) { write_oom(oom); });
       json_.key("heaps").objects(summary.heaps, [&](const HeapSummary& heap) { write_heap(heap); });
+      std::vector<GpuSummary> gpus = summarize_gpus(frames_, summary, options_.when.kind);
+      std::erase_if(
+          gpus, [&](const GpuSummary& gpu) { return !options_.heaps.admits(trace_.heaps[gpu.end.heap]); });
+      json_.key("gpus").objects(gpus, [&](const GpuSummary& gpu) { write_gpu_fields(json_, trace_, gpu); });
     });
     return json_.take();
   }

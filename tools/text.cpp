@@ -131,18 +131,8 @@ Bytes parse_size(std::string_view text) {
 }
 
 Micros parse_time(std::string_view text) {
-  const Units units = {{"", 1e6},    {"us", 1},   {"µs", 1},     {"ms", 1e3},   {"s", 1e6},
-                       {"sec", 1e6}, {"m", 60e6}, {"min", 60e6}, {"h", 3600e6}, {"d", 86400e6}};
-  const std::string lower = lower_case(trimmed(text));
-  std::string_view rest = lower;
-  double total = 0;
-  do {
-    const std::optional<double> part = take_quantity(rest, units);
-    if (!part || !fits_a_count(total += *part)) {
-      throw Error(fmt::format("'{}' is not a time such as 90, 1.5s, 250ms or 1h30m", text));
-    }
-  } while (!rest.empty());
-  return std::llround(total);
+  if (const std::optional<Micros> time = read_time(text)) return *time;
+  throw Error(fmt::format("'{}' is not a time such as 90, 1.5s, 250ms or 1h30m", text));
 }
 
 uint64_t parse_count(std::string_view text) {

@@ -52,6 +52,8 @@ std::unique_ptr<Detector> watch_fragmentation(Case& c);
 std::unique_ptr<Detector> watch_cycles(Case& c);
 std::unique_ptr<Detector> watch_spikes(Case& c);
 std::unique_ptr<Detector> watch_churn(Case& c);
+std::unique_ptr<Detector> watch_unexplained(Case& c);
+std::unique_ptr<Detector> watch_crowding(Case& c);
 
 // These need only the ledger and the activity, at the end of the replay.
 std::vector<Leak> measure_leaks(Case& c);

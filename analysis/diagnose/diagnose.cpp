@@ -46,7 +46,8 @@ Diagnosis diagnose(Trace& trace, const Frames& frames, const Wording& wording,
   Replay replay(trace, std::move(progress));
   Activity activity(frames, replay.ledger());
   Case c{trace, frames, wording, suppressions, replay.ledger(), activity};
-  const std::array detectors = {watch_fragmentation(c), watch_cycles(c), watch_spikes(c), watch_churn(c)};
+  const std::array detectors = {watch_fragmentation(c), watch_cycles(c),      watch_spikes(c),
+                                watch_churn(c),         watch_unexplained(c), watch_crowding(c)};
   Audience audience(activity, detectors);
   replay.play_to({}, &audience);
 

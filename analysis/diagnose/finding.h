@@ -15,6 +15,7 @@ namespace snaptrace {
 // In order of rank, within the risks and within the rest.
 enum class FindingKind {
   kOom,
+  kCrowded,
   kFragmentation,
   kLeak,
   kCycle,
@@ -22,13 +23,14 @@ enum class FindingKind {
   kRankOutlier,
   kSpike,
   kOutsidePool,
+  kUnexplained,
   kChurn,
   kReservation,
 };
 
-inline constexpr std::array<std::string_view, 10> kFindingKindNames = {
-    "oom",          "fragmentation", "leak",         "cycle", "stray_context",
-    "rank_outlier", "spike",         "outside_pool", "churn", "reservation"};
+inline constexpr std::array<std::string_view, 12> kFindingKindNames = {
+    "oom",          "crowded", "fragmentation", "leak",        "cycle", "stray_context",
+    "rank_outlier", "spike",   "outside_pool",  "unexplained", "churn", "reservation"};
 
 inline std::string_view kind_name(FindingKind kind) { return kFindingKindNames[static_cast<size_t>(kind)]; }
 

@@ -42,6 +42,9 @@ std::string blame(const Case& c, const Oom& oom, HeapId heap, const Fill& fill) 
   std::map<FindingKind, std::pair<Bytes, const Finding*>> kinds;
   bool fragmented = false;
   for (const Finding& finding : c.result.findings) {
+    if (finding.kind == FindingKind::kCrowded && finding.at.events == oom.snapshot.at.events) {
+      return "Other processes had the memory: see the crowded finding.";
+    }
     if (finding.heap != heap) continue;
     fragmented |= finding.kind == FindingKind::kFragmentation && finding.at.events == oom.snapshot.at.events;
     auto& [bytes, largest] = kinds[finding.kind];

@@ -88,6 +88,9 @@ Status destroy_context(Call&, Address context);
 Status detach_context(Call&, Address context);
 Status reset_primary_context(Call&, int device);
 Status release_primary_context(Call&, uint64_t device_or_green_context);
+Status change_modules(Call&, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
+Status load_library(Call&, Address* out, const void* code, void* jit_options, void* jit_values,
+                    unsigned jit_count, void* options, void* values, unsigned count);
 
 // torch.cpp
 struct TorchDevice {

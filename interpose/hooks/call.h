@@ -7,6 +7,7 @@
 #include "interpose/hooks/scope.h"
 #include "interpose/hooks/table.h"
 #include "interpose/recorder.h"
+#include "interpose/sampling/sampling.h"
 
 namespace snaptrace {
 
@@ -60,6 +61,7 @@ class Call : Scope {
     if (counted_) return status;
     for (Call* call = this; call; call = call->outer_) call->counted_ = true;
     if (status != 0) {
+      if (status == kOutOfMemoryCode) sampling::before_out_of_memory();
       record(EventKind::kFailure, source_, placement, status, bytes);
     } else if (out && *out != 0) {
       record(EventKind::kAllocate, source_, placement, *out, bytes);
@@ -80,7 +82,9 @@ class Call : Scope {
   }
 
  private:
-  static void leave_call(Scope&, bool) {}
+  static void leave_call(Scope&, bool unwinding) {
+    if (unwinding) sampling::end_call();
+  }
 
   const Hook& hook_;
   const void* body_;

@@ -97,6 +97,18 @@ DRIVER(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, release_p
 DRIVER(cuGreenCtxDestroy, cuGreenCtxDestroy, 12040, release_primary_context, "the same, if it ends the context")
 DRIVER(cuCtxDetach, cuCtxDetach, 2000, detach_context, "the same, if it ends the context")
 
+DRIVER(cuModuleLoad, cuModuleLoad, 2000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuModuleLoadData, cuModuleLoadData, 2000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuModuleLoadDataEx, cuModuleLoadDataEx, 2010, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuModuleLoadFatBinary, cuModuleLoadFatBinary, 2000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuModuleUnload, cuModuleUnload, 2000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuModuleGetFunction, cuModuleGetFunction, 2000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuLibraryLoadData, cuLibraryLoadData, 12000, load_library, "charges what NVML sees change to modules")
+DRIVER(cuLibraryLoadFromFile, cuLibraryLoadFromFile, 12000, load_library, "charges what NVML sees change to modules")
+DRIVER(cuLibraryUnload, cuLibraryUnload, 12000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuLibraryGetModule, cuLibraryGetModule, 12000, change_modules, "charges what NVML sees change to modules")
+DRIVER(cuFuncLoad, cuFuncLoad, 12040, change_modules, "charges what NVML sees change to modules")
+
 TORCH(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE,
       "c10::reportMemoryUsageToProfiler", report_tensor, "`torch.cuda`")
 TORCH(_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE,

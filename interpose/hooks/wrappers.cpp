@@ -45,7 +45,15 @@ struct Wrappers<kIndex, kBody> {
       return Result();
     }
     Call call(kHook, reinterpret_cast<const void*>(kBody), real, frame);
-    return call.is_repeat() ? call.direct<Result>(arguments...) : kBody(call, arguments...);
+    if (call.is_repeat()) return call.direct<Result>(arguments...);
+    if constexpr (kHook.layer == Layer::kTorch) {
+      return kBody(call, arguments...);
+    } else {
+      sampling::begin_call();
+      const Status status = kBody(call, arguments...);
+      sampling::end_call();
+      return status;
+    }
   }
 
   static void* address(size_t binding) {

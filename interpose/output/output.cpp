@@ -27,12 +27,12 @@ size_t ring_slots_within(Bytes cap) {
 
 // A program whose main thread calls pthread_exit ends with its last thread, and ours must not count.
 // Asked without opening a file: a dead main thread has no `exe`, and `task` has a link per thread.
-bool only_our_threads_remain() {
-  constexpr nlink_t kLinks = 2 + 3;  // the dead main thread, the keeper and the flusher
+bool only_our_threads_remain(nlink_t ours) {
+  constexpr nlink_t kOtherLinks = 2 + 1;  // the folder's own, and the dead main thread
   char unused = 0;
   struct stat tasks {};
   return readlink("/proc/self/exe", &unused, 1) < 0 && errno == ENOENT &&
-         stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == kLinks;
+         stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == kOtherLinks + ours;
 }
 
 }  // namespace
@@ -86,7 +86,8 @@ void Output::keep() {
     for (bool ended = false, warned = false; !ended;) {
       ended = flusher_ended_.wait(0, kKeeperMilliseconds);
       if (overflowed_ && !std::exchange(warned, true)) warn(kOversizeText);
-      if (!ended && only_our_threads_remain()) std::exit(0);  // as glibc does when the last thread ends
+      if (!ended && only_our_threads_remain(threads_))
+        std::exit(0);  // as glibc does when the last thread ends
     }
   }
   if (error_ != 0) {

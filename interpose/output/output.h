@@ -21,6 +21,8 @@ class Output {
   const std::string& path() const { return file_.path(); }
   // Writes out the rest and ends the trace, unless the disk is stuck.
   void finish();
+  // For another thread of ours, which must then never end.
+  void count_this_thread() { ++threads_; }
 
  private:
   void keep();
@@ -41,6 +43,7 @@ class Output {
   std::atomic<bool> stop_{false};
   std::atomic<int> error_{0};
   std::atomic<bool> overflowed_{false};
+  std::atomic<nlink_t> threads_{2};  // the keeper and the flusher, to begin with
   Signal flusher_ended_;
   Signal keeper_ended_;
 };

@@ -25,15 +25,13 @@ class Ring {
       count_lost();
       return false;
     }
-    RingSlot& slot = view_.slot(position);
-    slot.ref = event.ref;
-    slot.words[0] = event.time;
-    slot.words[1] = event.address;
-    slot.words[2] = event.value;
-    slot.stamp.store(view_.stamp(position, raw(event.kind)), std::memory_order_release);
-    // The next lines were last touched a whole lap ago.
-    __builtin_prefetch(&view_.slot(position + 4), 1);
+    fill(position, event);
     return true;
+  }
+  // For an event that nobody would miss, and that can be made only once it has its place in the order.
+  template <typename MakeEvent>
+  void offer(MakeEvent make) {
+    if (uint64_t position = 0; reserve(1, position)) fill(position, make());
   }
   bool push(SlotKind kind, std::string_view message);
   void count_lost() { header_.lost_events.fetch_add(1, std::memory_order_relaxed); }
@@ -87,6 +85,17 @@ class Ring {
     return true;
   }
   bool wait_for_room(uint64_t end);
+
+  [[gnu::always_inline]] void fill(uint64_t position, const Event& event) {
+    RingSlot& slot = view_.slot(position);
+    slot.ref = event.ref;
+    slot.words[0] = event.time;
+    slot.words[1] = event.address;
+    slot.words[2] = event.value;
+    slot.stamp.store(view_.stamp(position, raw(event.kind)), std::memory_order_release);
+    // The next lines were last touched a whole lap ago.
+    __builtin_prefetch(&view_.slot(position + 4), 1);
+  }
 
   RingHeader& header_;
   RingView view_;

@@ -67,3 +67,18 @@ def nvml(kit, scope):
         )
     same("against NVML", run.heap("device")["end_bytes"], growth, SLACK)
     return f"grew by {mib(growth)}"
+
+
+@check("NVML: the breakdown adds up")
+def breakdown(kit):
+    run = kit.trace(*kit.script("driver.py"), "nvml", env={"SIMGPU_CONTEXT": "300M"})
+    parts, figure = run.report["gpus"][0]["at_end"], run.facts["process_bytes"]
+    if figure in (None, 0, 2**64 - 1):
+        expect(parts["process_bytes"] is None, "NVML hides this process, but the report has a figure for it")
+        raise NotRun("NVML has no figure for this process, and the report says so")
+    expect(parts["context_bytes"], "nothing is charged to the context")
+    same("this process", parts["process_bytes"], figure)
+    same("allocations and context", parts["allocated_bytes"] + parts["context_bytes"], figure, SLACK)
+    return (
+        f"{mib(figure)}: context {mib(parts['context_bytes'])}, unexplained {mib(parts['unexplained_bytes'])}"
+    )

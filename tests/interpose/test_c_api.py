@@ -46,7 +46,7 @@ def test_regions_nest_and_own_their_allocations(run):
     story = [
         (e.kind, trace.strings[e.value] if e.kind == MARK else label_path(trace, e.value))
         for e in trace.events
-        if e.kind >= MARK
+        if e.kind in (MARK, REGION_BEGIN, REGION_END)
     ]
     assert story == [
         *((REGION_BEGIN, "/outer"), (REGION_BEGIN, "/outer/inner"), (MARK, "middle")),

@@ -39,8 +39,8 @@ endfunction()
 
 sim_library(sim_cuda NAME cuda SOVERSION 1 EXPORTS cu* simgpu_* SOURCES
   driver/address_space.cpp driver/arrays.cpp driver/contexts.cpp driver/devices.cpp driver/graphs.cpp
-  driver/imports.cpp driver/ledger.cpp driver/memory.cpp driver/pointers.cpp driver/pools.cpp driver/process.cpp
-  driver/resolver.cpp driver/streams.cpp driver/virtual_memory.cpp ${derived}/driver_bodies.c)
+  driver/imports.cpp driver/ledger.cpp driver/memory.cpp driver/overhead.cpp driver/pointers.cpp driver/pools.cpp
+  driver/process.cpp driver/resolver.cpp driver/streams.cpp driver/virtual_memory.cpp ${derived}/driver_bodies.c)
 
 set(runtime_sources runtime/arrays.cpp runtime/devices.cpp runtime/driver_link.cpp runtime/memory.cpp
   runtime/streams.cpp)

@@ -31,9 +31,15 @@ inline uint64_t setting(const char* name, uint64_t fallback, uint64_t limit) {
   return number << shift;
 }
 
+inline constexpr uint64_t kMostBytes = uint64_t{1} << 40;
+
 struct Machine {
   int device_count = static_cast<int>(setting("SIMGPU_DEVICES", 2, kMaxDevices));
-  size_t memory = setting("SIMGPU_MEMORY", uint64_t{16} << 30, uint64_t{1} << 40);
+  size_t memory = setting("SIMGPU_MEMORY", uint64_t{16} << 30, kMostBytes);
+  size_t context_bytes = setting("SIMGPU_CONTEXT", 0, kMostBytes);
+  size_t module_bytes = setting("SIMGPU_MODULE", 0, kMostBytes);
+  size_t page_bytes = setting("SIMGPU_PAGE", 0, kMostBytes);
+  size_t foreign_bytes = setting("SIMGPU_FOREIGN", 0, memory);
   int driver_version = static_cast<int>(setting("SIMGPU_DRIVER_VERSION", kHeaderVersion, 99999));
 };
 

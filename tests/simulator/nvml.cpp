@@ -1,10 +1,14 @@
-// A stand-in for NVML. It sees the memory of the calling process only, and ignores CUDA_VISIBLE_DEVICES.
+// A stand-in for NVML. It sees the memory of the calling process and a made-up one, and ignores
+// CUDA_VISIBLE_DEVICES.
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
-#include <memory>
 #include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "tests/simulator/machine.h"
 #include "tests/simulator/simgpu.h"
@@ -20,7 +24,8 @@ enum Result : int {
   kInvalidArgument = 2,
   kNotSupported = 3,
   kNotFound = 6,
-  kInsufficientSize = 7
+  kInsufficientSize = 7,
+  kDriverNotLoaded = 9
 };
 
 using Device = uintptr_t;  // The index plus one.
@@ -53,13 +58,47 @@ namespace {
 
 std::atomic<int> users;
 
-// Empty if this process has no context on the device.
-std::optional<size_t> usage_of(int index) {
-  const std::unique_ptr<void, int (*)(void*)> cuda(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), dlclose);
-  if (!cuda) return std::nullopt;
-  const auto ask = reinterpret_cast<decltype(&simgpu_device_usage)>(dlsym(cuda.get(), "simgpu_device_usage"));
-  size_t bytes = 0;
-  return ask != nullptr && ask(index, &bytes) != 0 ? std::optional(bytes) : std::nullopt;
+// As of the first call. A sampling thread must not read the environment while the program changes it.
+const Machine& machine() {
+  static const Machine instance;
+  return instance;
+}
+
+// The ways in which NVML fails its users, as SIMGPU_NVML names them.
+enum class Fault : uint8_t { kNone, kHostPids, kZero, kUnavailable, kNoDeviceFigure, kNoStart, kHang };
+constexpr std::array<std::string_view, 7> kFaultNames = {
+    "", "host-pids", "zero", "unavailable", "no-device-figure", "no-start", "hang"};
+constexpr unsigned kForeignPid = 5'000'001;  // These are above any that Linux gives out.
+constexpr unsigned kHostPid = 5'000'002;
+
+Fault fault() {
+  static const Fault chosen = [] {
+    const char* text = std::getenv("SIMGPU_NVML");
+    const auto* found = std::ranges::find(kFaultNames, text == nullptr ? "" : text);
+    if (found == kFaultNames.end()) {
+      std::fprintf(stderr, "simgpu: SIMGPU_NVML=%s names no fault\n", text);
+      std::_Exit(125);
+    }
+    return static_cast<Fault>(found - kFaultNames.begin());
+  }();
+  return chosen;
+}
+
+struct Usage {
+  std::optional<size_t> own;  // Empty if this process has no context on the device.
+  size_t foreign = machine().foreign_bytes;
+};
+
+Usage usage_of(int index) {
+  while (fault() == Fault::kHang) pause();
+  // Kept once found, since the driver is never unloaded and the loader's lock may be held for long.
+  static std::atomic<decltype(&simgpu_device_usage)> ask;
+  if (void* cuda = ask != nullptr ? nullptr : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+    ask = reinterpret_cast<decltype(&simgpu_device_usage)>(dlsym(cuda, "simgpu_device_usage"));
+  }
+  Usage usage;
+  if (size_t own = 0; ask != nullptr && ask.load()(index, &own, &usage.foreign) != 0) usage.own = own;
+  return usage;
 }
 
 template <typename Out, typename Value>
@@ -78,7 +117,7 @@ Result give_text(char* out, unsigned length, const char* text) {
 template <typename Body>
 Result on_device(Device device, Body body) {
   if (users == 0) return kUninitialized;
-  return device - 1 < static_cast<Device>(Machine().device_count) ? body(static_cast<int>(device - 1))
+  return device - 1 < static_cast<Device>(machine().device_count) ? body(static_cast<int>(device - 1))
                                                                   : kInvalidArgument;
 }
 
@@ -86,7 +125,7 @@ template <typename Matches>
 Result find_device(const char* key, Device* out, Matches matches) {
   if (users == 0) return kUninitialized;
   if (key == nullptr) return kInvalidArgument;
-  for (int index = 0; index < Machine().device_count; ++index) {
+  for (int index = 0; index < machine().device_count; ++index) {
     if (matches(index)) return give(out, index + 1);
   }
   return kNotFound;
@@ -95,11 +134,21 @@ Result find_device(const char* key, Device* out, Matches matches) {
 template <typename Record>
 Result list_processes(Device device, unsigned* count, Record* records) {
   return on_device(device, [&](int index) {
-    const std::optional<size_t> bytes = usage_of(index);
-    if (count == nullptr || !bytes) return give(count, 0);
-    const bool fits = *count > 0;
-    *count = 1;
-    return fits ? give(records, Record{static_cast<unsigned>(getpid()), *bytes}) : kInsufficientSize;
+    if (count == nullptr) return kInvalidArgument;
+    const Usage usage = usage_of(index);
+    std::vector<Record> listed;
+    if (usage.foreign > 0) listed.push_back({kForeignPid, usage.foreign});
+    if (usage.own)
+      listed.push_back(
+          {fault() == Fault::kHostPids ? kHostPid : static_cast<unsigned>(getpid()), *usage.own});
+    for (Record& record : listed) {
+      if (fault() == Fault::kZero) record.used = 0;
+      if (fault() == Fault::kUnavailable) record.used = ~0ULL;
+    }
+    if (std::exchange(*count, listed.size()) < listed.size()) return kInsufficientSize;
+    if (records == nullptr && !listed.empty()) return kInvalidArgument;
+    std::ranges::copy(listed, records);
+    return kSuccess;
   });
 }
 
@@ -107,16 +156,16 @@ Result list_processes(Device device, unsigned* count, Record* records) {
 
 extern "C" {
 
-Result nvmlInit_v2() { return ++users, kSuccess; }
+Result nvmlInit_v2() { return fault() == Fault::kNoStart ? kDriverNotLoaded : (++users, kSuccess); }
 Result nvmlInit() { return nvmlInit_v2(); }
 Result nvmlInitWithFlags(unsigned) { return nvmlInit_v2(); }
 Result nvmlShutdown() { return users == 0 ? kUninitialized : (--users, kSuccess); }
 const char* nvmlErrorString(Result result) { return result == kSuccess ? "Success" : "Simulated NVML error"; }
 
-Result nvmlSystemGetCudaDriverVersion_v2(int* version) { return give(version, Machine().driver_version); }
+Result nvmlSystemGetCudaDriverVersion_v2(int* version) { return give(version, machine().driver_version); }
 Result nvmlSystemGetDriverVersion(char* out, unsigned length) { return give_text(out, length, "simulated"); }
 Result nvmlDeviceGetCount_v2(unsigned* count) {
-  return users == 0 ? kUninitialized : give(count, Machine().device_count);
+  return users == 0 ? kUninitialized : give(count, machine().device_count);
 }
 
 Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
@@ -148,8 +197,10 @@ Result nvmlDeviceGetName(Device device, char* out, unsigned length) {
 
 Result nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
   return on_device(device, [&](int index) {
-    const size_t total = Machine().memory;
-    const size_t used = usage_of(index).value_or(0);
+    if (fault() == Fault::kNoDeviceFigure) return kNotSupported;
+    const size_t total = machine().memory;
+    const Usage usage = usage_of(index);
+    const size_t used = std::min(total, usage.own.value_or(0) + usage.foreign);
     return give(out, Memory{total, total - used, used});
   });
 }

@@ -10,8 +10,15 @@ extern "C" {
 // The ledger as JSON. The text is valid until the calling thread asks again.
 const char* simgpu_ledger_json(void);
 
-// What this process holds on a device, by NVML's index. Returns 0 if it has no context there.
-int simgpu_device_usage(int physical_index, size_t* bytes);
+// What this process and the foreign one hold on a device, by NVML's index. Returns 0, and leaves `own`
+// alone, if this one has no context there.
+int simgpu_device_usage(int physical_index, size_t* own, size_t* foreign);
+
+// Changes what the foreign process holds on each device.
+void simgpu_set_foreign(size_t bytes);
+
+// Has the driver hold this much for the process on the current device, through no call. Returns a CUresult.
+int simgpu_set_hidden(size_t bytes);
 
 #ifdef __cplusplus
 }

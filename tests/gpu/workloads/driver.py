@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import time
 import uuid
 from ctypes import Structure, byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
@@ -109,7 +110,9 @@ def nvml():
     ok(cuda.cuMemAlloc_v2(byref(c_uint64()), c_size_t(BYTES)))
     used, after = sample()
     growth = {pid: size - before.get(pid, 0) for pid, size in after.items()}
+    time.sleep(0.3)  # for the recorder's own sample
     return {
+        "process_bytes": after.get(os.getpid()),
         "device": None if used is None else used - used_before,
         "own": growth.get(os.getpid()),
         "processes": growth,

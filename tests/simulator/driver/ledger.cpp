@@ -12,10 +12,13 @@ bool occupies_device(HeapId heap) { return heap.kind == HeapKind::kDevice || hea
 
 }  // namespace
 
+size_t Ledger::device_free(int device) const {
+  return device_capacity_ - std::min(device_capacity_, device_used_[device] + overhead_on(device));
+}
+
 Charge Ledger::charge(HeapId heap, size_t bytes) {
   Totals& totals = heaps_[index_of(heap)];
-  if (bytes >
-      (occupies_device(heap) ? device_capacity_ - device_used_[heap.device] : kLargestHostAllocation)) {
+  if (bytes > (occupies_device(heap) ? device_free(heap.device) : kLargestHostAllocation)) {
     ++totals.failures;
     return {};
   }

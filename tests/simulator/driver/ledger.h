@@ -26,6 +26,9 @@ struct Charge {
   explicit operator bool() const { return epoch != 0; }
 };
 
+// What takes up a device's capacity without being in any heap.
+size_t overhead_on(int device);
+
 class Ledger {
  public:
   explicit Ledger(size_t device_capacity) : device_capacity_(device_capacity) {}
@@ -39,6 +42,7 @@ class Ledger {
   void restart();
 
   size_t device_used(int device) const { return device_used_[device]; }
+  size_t device_free(int device) const;
   size_t live_bytes(HeapId heap) const { return heaps_[index_of(heap)].live_bytes; }
   size_t peak_bytes(HeapId heap) const { return heaps_[index_of(heap)].peak_bytes; }
   bool empty() const;

@@ -97,14 +97,4 @@ const char* simgpu_ledger_json() {
   return text;
 }
 
-int simgpu_device_usage(int physical_index, size_t* bytes) {
-  const std::lock_guard lock(state().mutex);
-  for (const Context* context : state().contexts.all()) {
-    if (!context->active || state().devices[context->device].physical_index != physical_index) continue;
-    *bytes = state().ledger.device_used(context->device);
-    return 1;
-  }
-  return 0;
-}
-
 }  // extern "C"

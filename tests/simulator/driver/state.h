@@ -30,6 +30,7 @@ struct Device {
   int physical_index = 0;
   CUcontext primary = nullptr;
   CUmemoryPool default_pool = nullptr, current_pool = nullptr;
+  size_t modules = 0, hidden_bytes = 0;
 };
 
 using CaptureId = cuuint64_t;
