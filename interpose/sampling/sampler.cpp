@@ -144,7 +144,7 @@ void Sampler::sample(const Nvml& nvml, HeapId heap, const Watched& gpu, History&
   in_nvml([&] { reading = read(nvml, gpu, history); });
   if (reading == Reading{} || !traffic_.outlast(traffic_.begun())) return;
   const uint64_t loads = loads_;
-  const bool loaded = loads != history.loads;
+  const bool loaded = loads != history.loads && reading.process;  // or else it has nothing to charge
   // After a call, the same figures say something new: that the driver had the memory at hand.
   if (!loaded && history.reading == reading && history.calls == calls) return;
 

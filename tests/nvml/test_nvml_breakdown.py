@@ -95,7 +95,7 @@ def test_the_parts_at_the_peak_the_oom_and_the_end(tmp_path):
     record(tmp_path, STORY)
     assert moments(tmp_path) == STORY_MOMENTS
     assert in_mib(gpu(tmp_path, "--at", "oom")["at"]) == STORY_MOMENTS["at_oom"]
-    assert " context and modules 330 MiB 330 MiB 330 MiB\n" in text(tmp_path)
+    assert " context and modules 330.0 MiB 330.0 MiB 330.0 MiB\n" in text(tmp_path)
     assert "nvidia-smi" not in text(tmp_path, "--heap", "pinned")
 
     (crowded,) = findings(tmp_path, "crowded")
