@@ -6,11 +6,8 @@
 
 #include "tools/describe.h"
 #include "tools/report.h"
-<<<<<<< HEAD
-#include "tools/tensors/tensor_text.h"
-=======
 #include "tools/report_breakdown.h"
->>>>>>> 7e51638 (Sample NVML from the recorder, and explain nvidia-smi's number)
+#include "tools/tensors/tensor_text.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -35,14 +32,11 @@ class TextReport {
     if (!summary_.ooms.empty()) write_oom(summary_.ooms.back());
     if (summary_.heaps.empty() && options_.heaps.empty()) out_ += "\nNo allocations were recorded.\n";
     write_totals();
-<<<<<<< HEAD
     for (const std::string& hint : report_hints(frames_, summary_)) line("\n{}", style_.caution(hint));
-=======
     for (const GpuSummary& gpu : summarize_gpus(frames_, summary_, options_.when.kind)) {
       if (options_.heaps.admits(trace_.heaps[gpu.end.heap]))
         out_ += breakdown_text(trace_, gpu, options_.when.kind, style_);
     }
->>>>>>> 7e51638 (Sample NVML from the recorder, and explain nvidia-smi's number)
     for (const HeapSummary& row : summary_.heaps) {
       if (row.asked && !row.asked->holdings.empty()) write_section(row, *row.asked, options_.when.kind);
     }
