@@ -42,7 +42,7 @@ std::string text_of(const char* text) { return text ? std::string(text, strnlen(
 std::string text_of(const wchar_t* text) {
   std::string out;
   for (; text && *text != 0 && out.size() < kLongestName; ++text) {
-    const auto code = static_cast<uint32_t>(*text);
+    const uint32_t code = std::char_traits<wchar_t>::to_int_type(*text);
     int more = (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF);
     out += static_cast<char>((more == 0 ? 0 : 0xFF80 >> more) | code >> 6 * more);
     while (more-- > 0) out += static_cast<char>(0x80 | (code >> 6 * more & 0x3F));
