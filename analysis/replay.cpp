@@ -44,6 +44,15 @@ void Replay::play_to(Until until, LedgerObserver* observer) {
   } while (load_events());
 }
 
+void Replay::consume(LedgerObserver* observer) {
+  for (size_t id = ledger_.sites().size(); id < trace_.sites.size(); ++id) {
+    ledger_.add_site(trace_.sites[SiteId(id)].key());
+  }
+  play_to({}, observer);
+  trace_.file.forget_events();
+  next_chunk_ = trace_.file.chunks().size();
+}
+
 // False if it is too late for `until`. A malformed one ends the search too, since a trace may have many.
 bool Replay::load_checkpoint(size_t index, Until until) {
   try {

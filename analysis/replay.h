@@ -32,6 +32,9 @@ class Replay {
   void skip_to(Until until = {});
   // Applies every event on the way.
   void play_to(Until until = {}, LedgerObserver* observer = nullptr);
+  // Plays to the end of a trace that may have been extended, then has its file forget the events, so that
+  // memory stays flat. No other replay of that trace can be made afterwards.
+  void consume(LedgerObserver* observer);
 
  private:
   bool load_checkpoint(size_t index, Until until);

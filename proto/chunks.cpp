@@ -55,8 +55,7 @@ void ChunkFile::check_preamble() {
 }
 
 void ChunkFile::scan(size_t most_chunks) {
-  uint64_t table_bytes = 0;
-  for (uint64_t offset = kPreambleBytes; offset < file_bytes_ && chunks_.size() < most_chunks;) {
+  for (uint64_t& offset = scanned_; offset < file_bytes_ && chunks_.size() < most_chunks;) {
     const auto corrupt = [&](std::string_view reason) {
       damaged_ = true;
       problem_ = fmt::format("the trace is corrupt at byte {}: {}", offset, reason);
@@ -75,13 +74,50 @@ void ChunkFile::scan(size_t most_chunks) {
     const std::string stored = read_at(file_.get(), offset + sizeof header, header.stored_bytes);
     if (stored.size() < header.stored_bytes) return cut();
     if (chunk_checksum(header, stored) != header.checksum) return corrupt("a checksum does not match");
-    if (is_table(header.kind) && (table_bytes += header.raw_bytes) > limits::kTableBytes) {
+    if (is_table(header.kind) && (table_bytes_ += header.raw_bytes) > limits::kTableBytes) {
       throw Error(fmt::format("the trace's tables and source text are larger than the limit of {} MiB",
                               limits::kTableBytes >> 20));
     }
     chunks_.push_back({header, offset});
     offset += sizeof header + stored.size();
   }
+}
+
+size_t ChunkFile::read_more() {
+  being_written_ = is_locked(file_.get());
+  struct stat status {};
+  if (damaged_ || fstat(file_.get(), &status) != 0) return chunks_.size();
+  file_bytes_ = status.st_size;
+  problem_.clear();
+  const size_t first = chunks_.size();
+  scan(SIZE_MAX);
+  return first;
+}
+
+bool ChunkFile::resized() const {
+  struct stat status {};
+  return fstat(file_.get(), &status) == 0 && static_cast<uint64_t>(status.st_size) != file_bytes_;
+}
+
+bool ChunkFile::replaced_at(const std::string& path) const {
+  struct stat ours {};
+  struct stat named {};
+  if (stat(path.c_str(), &named) != 0) return false;
+  // On NFS, the descriptor of a replaced file goes stale.
+  return fstat(file_.get(), &ours) != 0 || ours.st_dev != named.st_dev || ours.st_ino != named.st_ino;
+}
+
+void ChunkFile::forget_events() {
+  std::vector<Chunk> kept;
+  bool has_events = false;
+  for (size_t i = chunks_.size(); i-- > 0;) {
+    const ChunkKind kind = chunks_[i].header.kind;
+    if (kind == ChunkKind::kEnd && !chunks_[i].on_disk) continue;  // only a guess: the file may yet grow
+    if (is_table(kind) || (kind == ChunkKind::kEvents && !std::exchange(has_events, true))) {
+      kept.push_back(chunks_[i]);
+    }
+  }
+  chunks_ = std::vector<Chunk>(kept.rbegin(), kept.rend());
 }
 
 std::string ChunkFile::framed(const Chunk& chunk) const {

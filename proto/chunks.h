@@ -44,12 +44,23 @@ class ChunkFile {
   // Adds chunks, as ChunkEncoder frames them, in memory.
   void append(std::string_view framed_chunks);
 
+  // Adds the chunks that have been written since, and looks at the lock again. Returns the first one's index.
+  size_t read_more();
+  // True if the file's size is no longer what was seen.
+  bool resized() const;
+  // True if another file has taken this one's place.
+  bool replaced_at(const std::string& path) const;
+  // Drops the checkpoints from the list, and all events but the last chunk of them.
+  void forget_events();
+
  private:
   void check_preamble();
   void scan(size_t most_chunks);
 
   Descriptor file_;
   uint64_t file_bytes_ = 0;
+  uint64_t scanned_ = kPreambleBytes;
+  uint64_t table_bytes_ = 0;
   uint32_t version_ = 0;
   bool being_written_ = false;
   bool damaged_ = false;

@@ -105,6 +105,24 @@ Trace open_trace(const std::string& path) {
   });
 }
 
+bool extend_trace(Trace& trace) {
+  return naming_path(trace.path, [&] {
+    const size_t first = trace.file.read_more();
+    const auto has_tables = [&] {
+      const std::vector<Chunk>& chunks = trace.file.chunks();
+      return std::any_of(chunks.begin() + std::min(first, chunks.size()), chunks.end(), [](const Chunk& c) {
+        return c.header.kind != ChunkKind::kEvents && c.header.kind != ChunkKind::kCheckpointPart &&
+               c.header.kind != ChunkKind::kCheckpoint && c.header.kind != ChunkKind::kEnd;
+      });
+    };
+    const bool changed = has_tables();
+    if (changed) load_tables(trace, first);
+    // A trim renames before it unlocks, so an unlocked file that is still in place has lost its writer.
+    if (!trace.file.replaced_at(trace.path)) settle_end(trace);
+    return changed || has_tables();
+  });
+}
+
 Header read_header(const std::string& path) {
   return naming_path(path, [&] { return parse_header(ChunkFile(path, 1)); });
 }

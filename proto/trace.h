@@ -61,6 +61,10 @@ struct Trace {
 // Throws Error, naming the path and the cause, if there is nothing to read.
 Trace open_trace(const std::string& path);
 
+// Takes in what has been written since the trace was opened or extended. Returns true if its tables changed.
+// A file that has been replaced is read to its end, which is not the run's. Throws as open_trace does.
+bool extend_trace(Trace& trace);
+
 // The header alone, without reading the rest of the file. Throws as open_trace does.
 Header read_header(const std::string& path);
 

@@ -28,12 +28,13 @@ std::string why_no_source(int error) {
 // One run over one trace.
 class Pass {
  public:
-  Pass(Trace& trace, const SymbolizeOptions& options, BinaryCache& binaries)
+  Pass(Trace& trace, const SymbolizeOptions& options, BinaryCache& binaries, FrameId first = {})
       : trace_(trace),
         options_(options),
         binaries_(binaries),
         additions_(trace),
-        first_time_(!trace.symbolized) {}
+        first_frame_(first),
+        first_time_(!trace.symbolized || first != FrameId{}) {}
 
   bool run() {
     const size_t chunks_before = trace_.file.chunks().size();
@@ -78,6 +79,10 @@ class Pass {
 
   void sort_frames() {
     trace_.frames.for_each([&](FrameId id, const Frame& frame) {
+      if (id < first_frame_) {
+        has_python_ |= frame.kind == FrameKind::kPython;
+        return;
+      }
       if (frame.kind == FrameKind::kNative && frame.module != ModuleId{})
         modules_[frame.module].frames.push_back(id);
       if (frame.kind != FrameKind::kPython) return;
@@ -170,6 +175,7 @@ class Pass {
   const SymbolizeOptions& options_;
   BinaryCache& binaries_;
   Additions additions_;
+  FrameId first_frame_;
   bool first_time_;
   bool has_python_ = false;
   bool has_user_lines_ = false;
@@ -191,6 +197,10 @@ bool Symbolizer::symbolize(Trace& trace) {
   // A symbolized trace reads the same everywhere, unless the user asks for another look.
   const bool asked = options_.user_requested || !options_.debug_dirs.empty() || !options_.source_map.empty();
   return (asked || !trace.symbolized) && Pass(trace, options_, *binaries_).run();
+}
+
+void Symbolizer::symbolize_from(Trace& trace, FrameId first) {
+  Pass(trace, options_, *binaries_, first).run();
 }
 
 }  // namespace snaptrace

@@ -33,6 +33,8 @@ class Symbolizer {
 
   // Works in memory, and returns true if it added anything. Several threads may call it at once.
   bool symbolize(Trace& trace);
+  // For a trace that has grown since: only the frames from `first` on.
+  void symbolize_from(Trace& trace, FrameId first);
 
  private:
   SymbolizeOptions options_;
