@@ -97,7 +97,9 @@ void Follower::open(const std::string& path) {
 void Follower::skip_old_events() {
   const Overview& overview = trace_->overview;
   step_ = overview.step > 0 ? overview.step : 1000;
-  overview.highest.for_each([&](HeapId, const std::vector<Bytes>& highest) { levels_.add({{}, {}, highest}); });
+  overview.highest.for_each([&](HeapId, const std::vector<Bytes>& highest) {
+    levels_.add({{}, {}, highest});
+  });
 
   std::vector<size_t> old;  // checkpoints, newest first
   const std::vector<Chunk>& chunks = trace_->file.chunks();
@@ -139,7 +141,8 @@ void Follower::play() {
 void Follower::advance(Micros time) {
   now_ = std::max(now_, time);
   // Stretches that are already old would be merged at once, so they may as well start out long.
-  const Micros stretch = std::max(std::min(stretch_, latest_ / 64 + 1000), latest_ > now_ ? (latest_ - now_) / 64 : 0);
+  const Micros stretch =
+      std::max(std::min(stretch_, latest_ / 64 + 1000), latest_ > now_ ? (latest_ - now_) / 64 : 0);
   heap_trend_.advance(now_, stretch);
   site_trend_.advance(now_, stretch);
 }

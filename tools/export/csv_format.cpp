@@ -1,11 +1,11 @@
 // `csv`: every event as a line of RFC 4180 text, for databases and spreadsheets.
 #include <fmt/format.h>
 
+#include "tools/export/csv_text.h"
 #include "tools/export/table.h"
 #include "tools/text.h"
 
 namespace snaptrace {
-namespace {
 
 std::string csv_text(std::string_view untrusted) {
   const std::string text = printable(untrusted);
@@ -14,6 +14,8 @@ std::string csv_text(std::string_view untrusted) {
   for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
   return cell + '"';
 }
+
+namespace {
 
 class Csv : public Exporter {
  public:

@@ -1,0 +1,191 @@
+// Looks for traces in folders and in processes, and symbolizes their stacks as they appear.
+#include "tools/live/job.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "proto/error.h"
+#include "tools/inputs.h"
+#include "tools/live/process_tree.h"
+#include "tools/text.h"
+
+namespace snaptrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kKeptEnded = 16;
+
+// One name for each file, however it was reached. The links in /proc lead out of containers, so they stay.
+std::string plain_path(const std::string& path) {
+  std::error_code error;
+  const fs::path real = path.starts_with("/proc/") ? fs::path(path) : fs::canonical(path, error);
+  return error ? path : real.native();
+}
+
+}  // namespace
+
+Option interval_option(Micros& interval, std::string help) {
+  return {"--interval", "TIME", std::move(help), [&interval](const std::string& text) {
+            interval = parse_time(text);
+            if (interval < 10'000 || interval > 86'400'000'000) throw Error("give a time from 10ms to 24h");
+          }};
+}
+
+std::vector<std::string> traces_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (at->path().native().ends_with(kTraceSuffix)) paths.push_back(at->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool Target::has_live_pid() const {
+  return std::ranges::any_of(pids, [](uint32_t pid) { return !process_tree(pid).empty(); });
+}
+
+bool Target::has_recording_pid() const {
+  return std::ranges::any_of(
+      pids, [](uint32_t pid) { return std::ranges::any_of(process_tree(pid), has_recorder); });
+}
+
+Target parse_target(const std::vector<std::string>& operands, bool all_runs) {
+  Target target;
+  for (const std::string& operand : operands) {
+    std::error_code error;
+    const fs::file_status status = fs::status(operand, error);
+    if (fs::is_directory(status)) {
+      if (const fs::directory_iterator listing(operand, error); error) {
+        throw Error(fmt::format("{}: {}", operand, error.message()));
+      }
+      const std::string& folder = target.folders.emplace_back(plain_path(operand));
+      const std::vector<std::string> present = traces_in(folder);
+      if (present.empty()) continue;
+      target.passed_over.insert(present.begin(), present.end());
+      for (const std::string& path : find_traces({operand}, all_runs)) {
+        target.traces.push_back(fs::path(folder) / fs::path(path).filename());
+      }
+    } else if (fs::exists(status)) {
+      target.traces.push_back(plain_path(operand));
+    } else if (const std::string_view word = trimmed(operand);
+               !word.empty() && word.find_first_not_of("0123456789") == word.npos) {
+      const uint64_t pid = parse_count(word);
+      if (pid > UINT32_MAX || process_tree(pid).empty()) {
+        throw Error(fmt::format("there is no process {}, nor a file of that name", pid));
+      }
+      target.pids.push_back(pid);
+    } else {
+      throw Error(fmt::format("{}: {}", operand, error.message()));
+    }
+  }
+  for (const std::string& path : target.traces) target.passed_over.erase(path);
+  return target;
+}
+
+Followed::Followed(const std::string& path, Micros stretch, Symbolizer& symbolizer)
+    : symbolizer_(symbolizer), follower_(path, stretch) {
+  resolve(true);
+}
+
+void Followed::poll() {
+  if (!failure_.empty()) return;
+  try {
+    const Follower::Change change = follower_.poll();
+    if (change != Follower::Change::kEventsAtMost) resolve(change == Follower::Change::kReopened);
+  } catch (const Error& error) {
+    failure_ = error.what();
+    frames_ = std::make_unique<Frames>(follower_.trace());
+  }
+}
+
+void Followed::resolve(bool reopened) {
+  Trace& trace = follower_.trace();
+  if (reopened) symbolized_frames_ = trace.symbolized ? trace.frames.size() : 1;
+  try {
+    if (symbolized_frames_ < trace.frames.size())
+      symbolizer_.symbolize_from(trace, FrameId(symbolized_frames_));
+  } catch (const Error& error) {
+    if (trace.symbol_warnings.empty())
+      trace.symbol_warnings.emplace_back(error.what());  // the figures are good
+  }
+  symbolized_frames_ = trace.frames.size();
+  frames_ = std::make_unique<Frames>(trace);
+}
+
+Job::Job(Target target, Micros stretch)
+    : target_(std::move(target)), stretch_(stretch), known_(std::move(target_.passed_over)) {}
+
+void Job::poll() {
+  for (const auto& process : processes_) process->poll();
+
+  std::vector<std::string> found = target_.traces;
+  for (const std::string& folder : target_.folders) {
+    std::ranges::move(traces_in(folder), std::back_inserter(found));
+  }
+  for (const uint32_t root : target_.pids) {
+    for (const uint32_t pid : process_tree(root)) {
+      if (std::optional<std::string> path = trace_of(pid)) found.push_back(std::move(*path));
+    }
+  }
+  const std::set<std::string> present(found.begin(), found.end());
+  std::erase_if(refused_, [&](const auto& entry) { return !present.contains(entry.first); });
+  const auto is_new = [&](const std::string& path) {
+    return !known_.contains(path) && !refused_.contains(path);
+  };
+  if (std::ranges::any_of(present, is_new)) drop_old_processes();
+
+  bool arrived = false;
+  for (const std::string& path : present) arrived |= !known_.contains(path) && try_to_open(path);
+  if (!arrived) return;
+  std::ranges::stable_sort(processes_, {}, [](const auto& process) {
+    const Header& header = process->follower().trace().header;
+    return std::tuple(!header.rank, header.rank, header.start_unix_micros, header.pid);
+  });
+}
+
+bool Job::try_to_open(const std::string& path) {
+  struct stat status {};
+  stat(path.c_str(), &status);
+  const std::pair<uint64_t, int64_t> stamp{status.st_size, status.st_ctime};
+  const auto refused = refused_.find(path);
+  if (refused != refused_.end() && refused->second.stamp == stamp) return false;
+  try {
+    processes_.push_back(std::make_unique<Followed>(path, stretch_, symbolizer_));
+  } catch (const Error& error) {
+    // A trace is empty for a moment after it is made.
+    const bool unborn = status.st_size == 0 && time(nullptr) - status.st_mtime < 2 &&
+                        std::ranges::count(target_.traces, path) == 0;
+    if (!unborn) refused_[path] = {error.what(), stamp};
+    return false;
+  }
+  refused_.erase(path);
+  known_.insert(path);
+  return true;
+}
+
+void Job::drop_old_processes() {
+  std::multimap<uint64_t, const Followed*, std::greater<>> ended;  // latest first
+  for (const auto& process : processes_) {
+    const Follower& follower = process->follower();
+    if (!process->running())
+      ended.emplace(follower.trace().header.start_unix_micros + follower.now(), &*process);
+  }
+  std::set<const Followed*> old;
+  size_t place = 0;
+  for (const auto& [time, process] : ended) {
+    if (place++ >= kKeptEnded) old.insert(process);
+  }
+  std::erase_if(processes_, [&](const auto& process) { return old.contains(process.get()); });
+}
+
+std::vector<std::string> Job::unreadable() const {
+  std::vector<std::string> messages;
+  messages.reserve(refused_.size());
+  for (const auto& [path, refused] : refused_) messages.push_back(refused.message);
+  return messages;
+}
+
+}  // namespace snaptrace

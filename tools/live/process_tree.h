@@ -1,0 +1,23 @@
+// What /proc tells of running processes: their descendants, their commands and the traces that they write.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace snaptrace {
+
+// The process, then all its descendants. Empty if it has ended.
+std::vector<uint32_t> process_tree(uint32_t root);
+
+// Empty if it cannot be read.
+std::vector<std::string> process_command(uint32_t pid);
+
+// True if it has the recorder loaded, whether or not it has used a GPU yet.
+bool has_recorder(uint32_t pid);
+
+// None unless it is recording now.
+std::optional<std::string> trace_of(uint32_t pid);
+
+}  // namespace snaptrace
