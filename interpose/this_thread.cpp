@@ -1,6 +1,8 @@
 // Makes and frees each thread's cache.
 #include "interpose/this_thread.h"
 
+#include "interpose/api/annotations.h"
+
 namespace snaptrace {
 namespace {
 
@@ -29,6 +31,7 @@ bool prepare_thread(Session& session) {
   if (thread.id == ThreadId{}) thread.id = session.define_thread();
   if (thread.id == ThreadId{}) return false;
   session.refresh(thread);
+  api::begin_waiting_regions(session, thread);
   return true;
 }
 

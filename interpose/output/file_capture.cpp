@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "interpose/api/offered_sources.h"
 #include "interpose/startup.h"
 #include "proto/encode.h"
 #include "proto/file.h"
@@ -16,21 +17,27 @@ std::string real_path(const std::string& path) {
   return real ? real.get() : path;
 }
 
+// torch.compile writes its files during the run, and never edits them.
+bool is_compiler_output(std::string_view path) { return path.find("/torchinductor_") != path.npos; }
+
 }  // namespace
 
 std::optional<std::string> capture_file(Capture how, const std::string& path) {
   const Startup& start = startup();
   const std::string absolute = from_start_directory(path);
-  std::optional<std::string> content;
+  std::optional<std::string> content = api::claim_text(path);
   bool changed = false;
-  if (start.script_text && real_path(absolute) == real_path(start.script_path)) {
+  if (content || path.starts_with('<')) {
+    // It is in no file.
+  } else if (start.script_text && real_path(absolute) == real_path(start.script_path)) {
     content = start.script_text;
   } else {
     struct stat status {};
     content = read_regular(
         absolute, how == Capture::kBinary ? limits::kHashedBinaryBytes : limits::kSourceBytes, &status);
     const int64_t modified = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
-    changed = how != Capture::kBinary && modified > static_cast<int64_t>(start.unix_micros);
+    changed = how != Capture::kBinary && !is_compiler_output(path) &&
+              modified > static_cast<int64_t>(start.unix_micros);
   }
   if (!content) return std::nullopt;
   return encode_file(path, content_hash(*content),

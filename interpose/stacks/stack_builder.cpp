@@ -60,10 +60,10 @@ FrameId StackBuilder::intern(const Python& python, const PythonFrame& frame) {
   const uint64_t identity = Python::identity(frame);
   if (const FrameId* known = python_frames_.find(identity)) return *known;
   const std::string file = python.file(frame);
-  if (!file.empty() && !file.starts_with('<')) {
+  if (!file.empty() && !file.starts_with("<frozen ")) {
     const bool users = !is_library_path(file);
     const bool first = catalog_.capture(users && settings_.source ? Capture::kText : Capture::kHash, file);
-    new_source_ = new_source_ || (first && users);
+    new_source_ = new_source_ || (first && users && !file.starts_with('<'));
   }
   const FrameId id = catalog_.intern(Frame{.kind = FrameKind::kPython,
                                            .function = catalog_.intern(python.function(frame)),

@@ -19,6 +19,7 @@ _waiting: dict[str, list[Callable[[], object]]] = {}
 
 
 def start() -> None:
+    helper("_integrations").install()
     if os.environ.get("SNAPTRACE_TORCH"):
         when_imported("torch", lambda: helper("torch").install(os.environ["SNAPTRACE_TORCH"]))
 

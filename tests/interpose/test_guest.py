@@ -42,6 +42,7 @@ def test_the_library_exports_only_its_list():
             "dlclose",
             "snaptrace_api_table",
             "snaptrace_autograd_layout",
+            "InitializeInjectionNvtx2",
             *(row[0] for row in recording.hooks()),
         ]
     )

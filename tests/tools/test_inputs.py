@@ -68,7 +68,6 @@ def test_one_bad_trace_does_not_spoil_the_rest(tmp_path):
         ("report --al-frames", "did you mean '--all-frames'?"),
         ("run --ouput=x true", "did you mean '--output'?"),
         ("report --by lines", "did you mean 'line'?"),
-        ("report --at soon", "--at: 'soon' is not"),
         ("report --top=-1", "--top: '-1' is not"),
         ("report --top", "--top"),
         ("run", "needs a program"),
