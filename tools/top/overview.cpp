@@ -73,6 +73,7 @@ void add_chart(Page& page, const Focus& focus, const Canvas& canvas, size_t leas
   const HeapStatus& heap = focus.heap;
   Parts parts = breakdown_parts(focus);
   const bool beside = !parts.empty() && canvas.width >= kAxisWidth + 20 + kBreakdownWidth;
+  if (!beside && canvas.height < 20) parts.clear();  // no room below the chart either
   const size_t cells = less_by(canvas.width, kAxisWidth + (beside ? kBreakdownWidth : 0));
   const size_t rows = std::max(least_rows, beside ? less_by(parts.size(), 2) : 0);
   const size_t first = page.size();
