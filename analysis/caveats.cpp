@@ -4,19 +4,42 @@
 #include <fmt/core.h>
 
 namespace snaptrace {
+namespace {
 
-std::vector<std::string> caveats(const Trace& trace) {
+bool is_doubt(const Note& note) {
+  return note.kind == NoteKind::kGap || note.kind == NoteKind::kDisagreement;
+}
+
+const char* effect_of_edit(const SourceFile& file) {
+  if (file.text_as_run) return "; the lines shown are from the text that ran";
+  if (file.text || !file.lines.empty()) return ", so the text shown may not be what ran";
+  return ", so its line numbers may not match the file as it is now";
+}
+
+}  // namespace
+
+std::vector<std::string> doubts(const Trace& trace) {
   std::vector<std::string> all;
   if (!trace.problem.empty()) all.push_back("incomplete: " + trace.problem);
   if (trace.lost_events > 0) {
     all.push_back(fmt::format("incomplete: {} events were lost while recording, so the figures are not exact",
                               trace.lost_events));
   }
-  for (const Note& note : trace.notes) all.push_back(note.text);
+  for (const Note& note : trace.notes) {
+    if (is_doubt(note)) all.push_back(note.text);
+  }
+  return all;
+}
+
+std::vector<std::string> caveats(const Trace& trace) {
+  std::vector<std::string> all = doubts(trace);
+  for (const Note& note : trace.notes) {
+    if (!is_doubt(note)) all.push_back(note.text);
+  }
   all.insert(all.end(), trace.symbol_warnings.begin(), trace.symbol_warnings.end());
   for (const auto& [path, file] : trace.files) {
     if (!file.changed) continue;
-    all.push_back(fmt::format("{} was edited after the program started, so its lines may not match", path));
+    all.push_back(fmt::format("{} was edited after the program started{}", path, effect_of_edit(file)));
   }
   return all;
 }

@@ -17,7 +17,11 @@ Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snaps
     states[site.heap].holdings.push_back(holding);
     states[site.pool].reserved += holding.usage.bytes;
   }
-  trace.heaps.for_each([&](HeapId id, const Heap&) { states[id].usage = total(states[id].holdings); });
+  trace.heaps.for_each([&](HeapId id, const Heap&) {
+    // Ties are then listed alike, whichever checkpoint the replay began at.
+    std::ranges::sort(states[id].holdings, {}, &Holding::site);
+    states[id].usage = total(states[id].holdings);
+  });
   return states;
 }
 

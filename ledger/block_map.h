@@ -19,6 +19,7 @@ struct Block {
 class BlockMap {
  public:
   size_t size() const { return size_; }
+  size_t capacity() const { return slots_.size(); }
 
   const Block* find(Space space, uint64_t address) const {
     const Block& slot = slots_[probe(space, address)];

@@ -37,15 +37,16 @@ void Ledger::apply(const Event& event, LedgerObserver* observer) {
     case EventKind::kCancelFree: cancel_free(event, observer); break;
     case EventKind::kFailure: fail(event); break;
     case EventKind::kDestroyContext: destroy_context(event, observer); break;
-    case EventKind::kFinalize: state_.finalized = snapshot(); break;
+    case EventKind::kFinalize: finalize(); break;
     default:
       if (event.is_sample()) take_sample(event);
   }
   if (observer) observer->applied(event);
 }
 
-inline SiteTotals& Ledger::touch(SiteId id, const HeapTotals& heap) {
-  SiteTotals& site = state_.sites[id];
+inline SiteTotals& Ledger::touch(const Block& block, const HeapTotals& heap) {
+  changes_.note(block);
+  SiteTotals& site = state_.sites[block.site];
   if (site.saved_for != heap.peak_at.events) {
     site.saved = site.live;
     site.saved_for = heap.peak_at.events;
@@ -56,7 +57,7 @@ inline SiteTotals& Ledger::touch(SiteId id, const HeapTotals& heap) {
 inline void Ledger::release(const Block& block, const Event& cause, LedgerObserver* observer) {
   const SiteKey& key = keys_[block.site];
   HeapTotals& heap = state_.heaps[key.heap];
-  SiteTotals& site = touch(block.site, heap);
+  SiteTotals& site = touch(block, heap);
   site.live = {site.live.bytes - block.size, site.live.count - 1};
   heap.live = {heap.live.bytes - block.size, heap.live.count - 1};
   ++heap.frees;
@@ -106,7 +107,7 @@ void Ledger::add(const Block& block, const Event& cause, LedgerObserver* observe
 
   const SiteKey& key = keys_[block.site];
   HeapTotals& heap = state_.heaps[key.heap];
-  SiteTotals& site = touch(block.site, heap);
+  SiteTotals& site = touch(block, heap);
   site.live = {site.live.bytes + block.size, site.live.count + 1};
   heap.live = {heap.live.bytes + block.size, heap.live.count + 1};
   if (cause.kind == EventKind::kCancelFree) {
@@ -161,24 +162,92 @@ void Ledger::fail(const Event& event) {
   ++(event.address == kOutOfMemoryCode ? heap.failures : heap.errors);
   if (!is_oom(event)) return;
   ++state_.oom_count;
-  if (state_.ooms.size() >= kKeptOoms) state_.ooms.erase(state_.ooms.begin() + 1);
-  state_.ooms.push_back({snapshot(), event.site(), event.bytes()});
+  // A program may retry thousands of times, so the snapshot that makes way is reused.
+  state_.ooms.resize(std::min(state_.ooms.size() + 1, kKeptOoms));
+  oom_views_.resize(state_.ooms.size());
+  if (state_.oom_count > kKeptOoms && state_.ooms.size() == kKeptOoms) {
+    std::rotate(state_.ooms.begin() + 1, state_.ooms.begin() + 2, state_.ooms.end());
+    std::rotate(oom_views_.begin() + 1, oom_views_.begin() + 2, oom_views_.end());
+  }
+  Oom& oom = state_.ooms.back();
+  oom.site = event.site();
+  oom.wanted = event.bytes();
+  refresh(oom.snapshot, oom_views_.back());
+}
+
+void Ledger::finalize() {
+  if (!state_.finalized) state_.finalized.emplace();
+  refresh(*state_.finalized, finalized_view_);
+}
+
+std::optional<std::span<const ChangeLog::Change>> Ledger::changes_since(ChangeLog::Cursor& cursor) {
+  return changes_.read(cursor, state_.sites.size() + state_.blocks.capacity());
+}
+
+void Ledger::refresh(Snapshot& kept, SnapshotView& view) {
+  std::vector<Holding>& holdings = kept.holdings;
+  const auto update = [&](SiteId site) {
+    const Usage live = state_.sites[site].live;
+    if (view.rows[site] == 0) {
+      holdings.push_back({site});
+      view.rows[site] = holdings.size();
+    }
+    Holding& holding = holdings[view.rows[site] - 1];
+    holding.usage = live;
+    if (live.count > 0) return;
+    holding = holdings.back();
+    view.rows[holding.site] = view.rows[site];
+    view.rows[site] = 0;
+    holdings.pop_back();
+  };
+  const auto changes = changes_since(view.cursor);
+  if (!changes) {
+    holdings.clear();
+    view.rows = {};
+  }
+  view.rows.grow_to(state_.sites.size());
+  kept.at = state_.now;
+  kept.unrecorded.clear();
+  add_unrecorded(kept);
+  if (changes) {
+    for (const ChangeLog::Change& change : *changes) update(change.site);
+  } else {
+    state_.sites.for_each([&](SiteId site, const SiteTotals&) { update(site); });
+  }
 }
 
 void Ledger::destroy_context(const Event& event, LedgerObserver* observer) {
   if (event.address == 0) return;
+  const auto file = [&](const ChangeLog::Change& change) {
+    if (const uint64_t context = keys_[change.site].context) by_context_[context].push_back(change);
+  };
+  if (const auto changes = changes_since(contexts_cursor_)) {
+    std::ranges::for_each(*changes, file);
+  } else {
+    by_context_.clear();
+    state_.blocks.for_each([&](const Block& block) { file({block.site, block.address}); });
+  }
+  const auto candidates = by_context_.extract(event.address);
+  if (!candidates) return;
   std::vector<Block> owned;
-  state_.blocks.for_each([&](const Block& block) {
-    if (keys_[block.site].context == event.address) owned.push_back(block);
-  });
+  for (const auto& [site, address] : candidates.mapped()) {
+    const Block* block = state_.blocks.find(keys_[site].space, address);
+    if (block && keys_[block->site].context == event.address) owned.push_back(*block);
+  }
   // The table's order differs between runs, and observers' output should not.
   std::sort(owned.begin(), owned.end(), [](const Block& a, const Block& b) {
     return std::tie(a.address, a.space) < std::tie(b.address, b.space);
   });
   for (const Block& block : owned) {
-    state_.blocks.take(block.space, block.address);
-    release(block, event, observer);
+    // The log may name a block more than once.
+    if (state_.blocks.take(block.space, block.address)) release(block, event, observer);
   }
+}
+
+void Ledger::add_unrecorded(Snapshot& snapshot) const {
+  state_.gauges.for_each([&](HeapId id, const Gauge& gauge) {
+    if (gauge.latest.sampled) snapshot.unrecorded[id] = gauge.now();
+  });
 }
 
 Snapshot Ledger::snapshot() const {
@@ -186,9 +255,7 @@ Snapshot Ledger::snapshot() const {
   state_.sites.for_each([&](SiteId id, const SiteTotals& site) {
     if (site.live.count > 0) result.holdings.push_back({id, site.live});
   });
-  state_.gauges.for_each([&](HeapId id, const Gauge& gauge) {
-    if (gauge.latest.sampled) result.unrecorded[id] = gauge.now();
-  });
+  add_unrecorded(result);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ledger/block_map.h"
+#include "ledger/change_log.h"
 #include "ledger/event.h"
 #include "ledger/gauge.h"
 
@@ -34,7 +35,7 @@ struct Holding {
 
 struct Snapshot {
   Moment at;
-  std::vector<Holding> holdings;            // of all heaps
+  std::vector<Holding> holdings;            // of all heaps, in no particular order
   std::map<HeapId, Unrecorded> unrecorded;  // of those that have been sampled
 };
 
@@ -116,6 +117,16 @@ class Ledger {
   Snapshot at_end() const { return state_.finalized ? *state_.finalized : snapshot(); }
 
  private:
+  // What it takes to bring a kept snapshot up to date.
+  struct SnapshotView {
+    ChangeLog::Cursor cursor;
+    Table<SiteId, uint32_t> rows;  // each site's place in the holdings, counting from 1
+  };
+
+  std::optional<std::span<const ChangeLog::Change>> changes_since(ChangeLog::Cursor& cursor);
+  void refresh(Snapshot& kept, SnapshotView& view);
+  void add_unrecorded(Snapshot& snapshot) const;
+  void finalize();
   void add(const Block& block, const Event& cause, LedgerObserver* observer);
   void release(const Block& block, const Event& cause, LedgerObserver* observer);
   void free(const Event& event, LedgerObserver* observer);
@@ -126,7 +137,7 @@ class Ledger {
   void track_growth(const SiteKey& key, Bytes size, bool new_peak);
   void mark_crest(HeapId heap);
   void make_room_for(HeapId heap);
-  SiteTotals& touch(SiteId site, const HeapTotals& heap);
+  SiteTotals& touch(const Block& block, const HeapTotals& heap);
 
   LedgerState state_;
   struct Kin {
@@ -135,6 +146,11 @@ class Ledger {
   };
   Table<SiteId, SiteKey> keys_;
   Table<HeapId, Kin> kin_;  // as the sites tell it
+  ChangeLog changes_;
+  SnapshotView finalized_view_;
+  std::vector<SnapshotView> oom_views_;  // one for each of state_.ooms
+  ChangeLog::Cursor contexts_cursor_;
+  std::map<uint64_t, std::vector<ChangeLog::Change>> by_context_;  // blocks that each may own
 };
 
 }  // namespace snaptrace

@@ -10,6 +10,6 @@ add_custom_command(
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated} proto/trace.proto
   DEPENDS trace.proto)
 
-add_library(proto STATIC chunks.cpp events.cpp recover.cpp tables.cpp trace.cpp ${generated}/proto/trace.pb.cc)
+add_library(proto STATIC chunks.cpp digest.cpp events.cpp recover.cpp tables.cpp trace.cpp ${generated}/proto/trace.pb.cc)
 target_include_directories(proto SYSTEM PUBLIC ${generated})
 target_link_libraries(proto PUBLIC proto_write protobuf::libprotobuf-lite fmt::fmt)

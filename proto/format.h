@@ -27,6 +27,7 @@ enum class ChunkKind : uint32_t {
   kFile = 6,
   kEnd = 7,
   kSymbols = 8,
+  kSummary = 9,
   kOverview = 10,
 };
 

@@ -62,7 +62,9 @@ class TableLoader {
     if (record.has_hash()) file.hash = record.hash();
     if (record.has_text()) file.text = record.text();
     for (const auto& line : record.lines()) file.lines[line.number()] = line.text();
-    t_.files[record.path()] = std::move(file);
+    SourceFile& known = t_.files[record.path()];
+    file.text_as_run = file.text && (!file.changed || (known.text_as_run && known.text == file.text));
+    known = std::move(file);
   }
 
   void add(const pb::Overview& record) {

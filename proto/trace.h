@@ -23,6 +23,7 @@ struct SourceFile {
   std::optional<std::string> text;        // all of it, as saved
   std::map<uint32_t, std::string> lines;  // or only some lines
   bool changed = false;                   // edited after the program started
+  bool text_as_run = false;               // `text` was stored before any edit
 };
 
 // Every id in these tables refers to a row that exists.

@@ -112,10 +112,9 @@ class Pass {
       }
     }
     if (!binary.problem.empty()) {
-      warn(module.path,
-           fmt::format("no functions or lines, because {}; --debug-dir can name a folder that has "
-                       "the build that ran",
-                       binary.problem));
+      warn(module.path, fmt::format("no functions or lines, because {}; snaptrace-symbolize --debug-dir can "
+                                    "name a folder that has the build that ran",
+                                    binary.problem));
     } else if (in_user_code && !binary.dwarf) {
       without_lines_.push_back(module.path);
     }
@@ -146,7 +145,9 @@ class Pass {
   void settle_warnings() {
     if (!has_python_ && !has_user_lines_) {
       for (const std::string& path : without_lines_) {
-        warn(path, "no line numbers; compile with -g, or name its debug file's folder with --debug-dir");
+        warn(path,
+             "no line numbers; compile with -g, or name its debug file's folder with "
+             "snaptrace-symbolize --debug-dir");
       }
     }
     if (additions_.overflowed())

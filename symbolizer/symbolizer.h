@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "proto/digest.h"
 #include "proto/trace.h"
 
 namespace snaptrace {
@@ -41,6 +42,8 @@ class Symbolizer {
 
 // Replaces `path` atomically with a file that only its owner can read. Throws Error if it cannot.
 // Without `source`, the files that the trace names keep their hashes and lose their text.
-void write_trace(const Trace& trace, const std::string& path, bool source = true);
+// Its summary is `digest`, or it has none.
+void write_trace(const Trace& trace, const std::string& path, bool source = true,
+                 const ProcessDigest* digest = nullptr);
 
 }  // namespace snaptrace

@@ -4,19 +4,23 @@
 #include "symbolizer/symbolizer.h"
 
 namespace snaptrace {
+namespace {
 
-void write_trace(const Trace& trace, const std::string& path, bool source) {
-  AtomicFile file(path);
+// A chunk to copy, or else one that was framed anew.
+struct Piece {
+  const Chunk* kept = nullptr;
+  std::string framed;
+};
+
+// All that follows the header and the summary.
+std::vector<Piece> body_of(const Trace& trace, bool source) {
+  std::vector<Piece> pieces;
   ChunkEncoder encoder;
-  const auto write = [&](ChunkKind kind, std::string_view message) {
-    std::string framed;
-    encoder.append(framed, kind, message);
-    file.write(framed);
+  const auto add = [&](ChunkKind kind, std::string_view message) {
+    encoder.append(pieces.emplace_back().framed, kind, message);
   };
-
-  file.write(encode_preamble());
   bool ended = false;
-  for (const Chunk& chunk : trace.file.chunks()) {
+  for (const Chunk& chunk : std::span(trace.file.chunks()).subspan(1)) {
     const ChunkKind kind = chunk.header.kind;
     ended |= kind == ChunkKind::kEnd;
     if (kind == ChunkKind::kSymbols) {
@@ -24,19 +28,37 @@ void write_trace(const Trace& trace, const std::string& path, bool source) {
       pb::Symbols record;
       trace.file.parse(chunk, record);
       record.clear_warnings();
-      if (!record.frames().empty()) write(kind, record.SerializeAsString());
+      if (!record.frames().empty()) add(kind, record.SerializeAsString());
     } else if (kind == ChunkKind::kFile && !source) {
       pb::File record;
       trace.file.parse(chunk, record);
       record.clear_text();
       record.clear_lines();
-      write(kind, record.SerializeAsString());
-    } else {
-      file.write(trace.file.framed(chunk));
+      add(kind, record.SerializeAsString());
+    } else if (kind != ChunkKind::kSummary) {
+      pieces.push_back({&chunk});
     }
   }
-  if (!ended) write(ChunkKind::kEnd, encode_end("this copy was made while the program was still running"));
-  if (trace.symbolized) file.write(warnings_chunk(trace.symbol_warnings));
+  if (!ended) add(ChunkKind::kEnd, encode_end("this copy was made while the program was still running"));
+  if (trace.symbolized) pieces.push_back({nullptr, warnings_chunk(trace.symbol_warnings)});
+  return pieces;
+}
+
+}  // namespace
+
+void write_trace(const Trace& trace, const std::string& path, bool source, const ProcessDigest* digest) {
+  AtomicFile file(path);
+  const std::vector<Piece> body = body_of(trace, source);
+  file.write(encode_preamble());
+  file.write(trace.file.framed(trace.file.chunks().front()));
+  if (digest) {
+    uint64_t bytes = 0;
+    for (const Piece& piece : body) {
+      bytes += piece.kept ? sizeof(ChunkHeader) + piece.kept->header.stored_bytes : piece.framed.size();
+    }
+    file.write(digest_chunk(*digest, bytes));
+  }
+  for (const Piece& piece : body) file.write(piece.kept ? trace.file.framed(*piece.kept) : piece.framed);
   file.commit();
 }
 

@@ -1,6 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-add_library(tools_common STATIC command.cpp inputs.cpp progress.cpp terminal.cpp text.cpp)
+add_library(tools_common STATIC command.cpp inputs.cpp parallel.cpp progress.cpp terminal.cpp text.cpp)
 target_link_libraries(tools_common PUBLIC proto Threads::Threads PRIVATE CLI11::CLI11)
 # It runs once, and optimising CLI11 would be the slowest step of the build.
 set_source_files_properties(command.cpp PROPERTIES
@@ -17,7 +17,7 @@ list(TRANSFORM commands REPLACE ".*/(.*)_command.cpp" "X(\\1)" OUTPUT_VARIABLE n
 list(SORT names)
 list(JOIN names " " names)
 file(CONFIGURE OUTPUT commands.inc CONTENT "${names}\n")
-add_executable(snaptrace main.cpp batch.cpp child.cpp listing.cpp machine.cpp preload.cpp ${commands})
+add_executable(snaptrace main.cpp batch.cpp child.cpp listing.cpp machine.cpp preload.cpp store.cpp ${commands})
 set_source_files_properties(main.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(snaptrace PRIVATE tools_output symbolizer ${CMAKE_DL_LIBS})
 
@@ -28,5 +28,5 @@ foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()
 
-add_executable(snaptrace-symbolize symbolize_main.cpp)
-target_link_libraries(snaptrace-symbolize PRIVATE tools_common symbolizer)
+add_executable(snaptrace-symbolize symbolize_main.cpp store.cpp)
+target_link_libraries(snaptrace-symbolize PRIVATE tools_output symbolizer)

@@ -22,6 +22,8 @@ struct BatchOptions {
   };
   Symbols symbols = Symbols::kInMemory;
   SymbolizeOptions symbolize;
+  // Tried before a trace is opened. If it returns a step, that takes the place of the work.
+  std::function<std::function<void()>(const std::string& path)> shortcut;
 };
 
 // Only a few traces and results are in memory at once. A trace that cannot be read gets a line on stderr

@@ -31,6 +31,15 @@ std::string version_text(uint64_t cuda_version) {
   return fmt::format("{}.{}", cuda_version / 1000, cuda_version % 1000 / 10);
 }
 
+std::string moment_name(const When& when) {
+  switch (when.kind) {
+    case When::Kind::kPeak: return "the peak";
+    case When::Kind::kEnd: return "the end";
+    case When::Kind::kOom: return "the OOM";
+    default: return time_text(when.time);
+  }
+}
+
 std::string short_path(const Trace& trace, std::string_view path) {
   if (const std::string_view inside = path_in_packages(path); !inside.empty()) return printable(inside);
   const std::string& folder = trace.header.directory;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "analysis/groups.h"
+#include "analysis/summary.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
@@ -12,6 +13,7 @@ std::string process_name(const Header& header);   // "rank 1 of 4, pid 77 on box
 std::string device_name(int device);              // "GPU 0", "host"
 std::string heap_title(const Heap& heap);         // "torch.cuda on GPU 0"
 std::string version_text(uint64_t cuda_version);  // "13.0" for 13000
+std::string moment_name(const When& when);        // "the peak", "1.50 s"
 
 // Relative to the folder in which the program ran, or to site-packages, if it lies there.
 std::string short_path(const Trace& trace, std::string_view path);

@@ -34,6 +34,10 @@ class JsonWriter {
   void value(const std::optional<Value>& maybe) {
     maybe ? value(*maybe) : value(std::nullopt);
   }
+  // A member that is a signed difference.
+  JsonWriter& change(std::string_view name, Bytes before, Bytes after) {
+    return field(name, static_cast<int64_t>((after - before).value));
+  }
   // A value that is JSON already.
   void verbatim(std::string_view json);
 

@@ -13,6 +13,16 @@ namespace {
 
 constexpr std::string_view kMarkPrefix = "mark:";  // for a mark named "end" or "3"
 
+int parse_device(const std::string& text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "host" || word == "cpu") return kHost;
+  const uint64_t index = parse_count(word.starts_with("cuda:") ? word.substr(5) : word);
+  if (index >= limits::kDevices) throw Error(fmt::format("'{}' is too large for a device's number", text));
+  return static_cast<int>(index);
+}
+
+}  // namespace
+
 When parse_when(const std::string& text) {
   const std::string word = lower_case(trimmed(text));
   if (text.starts_with(kMarkPrefix))
@@ -26,16 +36,6 @@ When parse_when(const std::string& text) {
     return {.kind = When::Kind::kMark, .mark = text};
   }
 }
-
-int parse_device(const std::string& text) {
-  const std::string word = lower_case(trimmed(text));
-  if (word == "host" || word == "cpu") return kHost;
-  const uint64_t index = parse_count(word.starts_with("cuda:") ? word.substr(5) : word);
-  if (index >= limits::kDevices) throw Error(fmt::format("'{}' is too large for a device's number", text));
-  return static_cast<int>(index);
-}
-
-}  // namespace
 
 bool HeapFilter::admits(const Heap& heap) const {
   return (names.empty() || std::ranges::count(names, lower_case(heap.name)) > 0) &&

@@ -18,6 +18,9 @@ struct HeapFilter {
   bool admits(const Heap& heap) const;
 };
 
+// The value of --at. Throws Error, with what it takes.
+When parse_when(const std::string& text);
+
 // As with those in command.h, the variable must outlive the command.
 Option format_option(Format& format);
 Option all_runs_option(bool& all_runs);

@@ -8,6 +8,11 @@
 
 namespace snaptrace {
 
+Option by_option(GroupBy& by) {
+  return choice_option("--by", {kGroupByNames.begin(), kGroupByNames.end()},
+                       "What to add up by. Default: line", [&by](size_t index) { by = GroupBy(index); });
+}
+
 std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress) {
   Summary summary = summarize(trace, options.when, progress);
   std::vector<std::string> left_out;

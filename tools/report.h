@@ -13,6 +13,8 @@ namespace snaptrace {
 inline constexpr std::array kGroupByNames = {"line", "function", "file",   "stack",  "library",
                                              "op",   "thread",   "region", "module", "category"};
 
+Option by_option(GroupBy& by);
+
 struct ReportOptions {
   Format format = Format::kText;
   GroupBy by = GroupBy::kLine;

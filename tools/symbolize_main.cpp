@@ -2,17 +2,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
-#include <mutex>
 #include <set>
-#include <thread>
 
 #include "proto/error.h"
 #include "symbolizer/symbolizer.h"
 #include "tools/command.h"
 #include "tools/inputs.h"
-#include "tools/progress.h"
+#include "tools/parallel.h"
+#include "tools/store.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 
@@ -77,21 +75,6 @@ std::vector<Job> plan(const std::vector<std::string>& traces, const std::string&
   return jobs;
 }
 
-void check_replaceable(const Trace& trace) {
-  if (trace.file.being_written()) {
-    throw Error(trace.path + ": still being written; wait for the program to end, or write a copy with -o");
-  }
-  if (trace.file.damaged()) {
-    throw Error(fmt::format("{}: {}; it is left as it is, and -o writes a copy of what can be read",
-                            trace.path, trace.file.problem()));
-  }
-}
-
-bool holds_source(const Trace& trace) {
-  return std::ranges::any_of(trace.files,
-                             [](const auto& file) { return file.second.text || !file.second.lines.empty(); });
-}
-
 std::string summary(const Trace& trace) {
   size_t native = 0;
   size_t named = 0;
@@ -123,13 +106,10 @@ class Batch {
       : source_(!settings.no_source), jobs_(std::move(jobs)), symbolizer_(with_progress(settings.options)) {}
 
   int run() {
-    {
-      std::vector<std::jthread> helpers;
-      const size_t threads = std::min<size_t>(jobs_.size(), std::thread::hardware_concurrency());
-      while (helpers.size() + 1 < threads) helpers.emplace_back([this] { work(); });
-      work();
-    }
-    return failed_ ? kFailed : kFine;
+    std::vector<std::string> inputs(jobs_.size());
+    std::ranges::transform(jobs_, inputs.begin(), &Job::input);
+    return in_parallel(inputs, progress_, [this](size_t i) { return process(jobs_[i]); }).empty() ? kFine
+                                                                                                  : kFailed;
   }
 
  private:
@@ -141,58 +121,36 @@ class Batch {
     return options;
   }
 
-  void work() {
-    for (size_t i = 0; (i = next_++) < jobs_.size();) {
-      try {
-        process(jobs_[i]);
-      } catch (const std::exception& error) {
-        warn(error.what());
-        failed_ = true;
-      }
-      if (++done_ < jobs_.size()) progress_.update(done_, jobs_.size());
-    }
-  }
-
-  void process(const Job& job) {
+  std::function<void()> process(const Job& job) {
     Trace trace = open_trace(job.input);
     std::error_code error;
     const bool in_place = fs::equivalent(job.input, job.output, error);
     if (in_place) check_replaceable(trace);
+    if (!in_place) Replay(trace).play_to();  // finds damage in the events, before anything is added after it
     if (!trace.problem.empty()) warn(fmt::format("{}: {}", job.input, trace.problem));
     if (trace.file.damaged()) {
       // Its tables may have rows from the rejected chunks, to which the copy must not refer.
       write_trace(trace, job.output, source_);
       trace = open_trace(job.output);
     }
-    const bool took_ring = std::ranges::any_of(trace.file.chunks(), [](const Chunk& chunk) {
-      return !chunk.on_disk && chunk.header.kind == ChunkKind::kEvents;
-    });
 
     symbolizer_.symbolize(trace);
-    const bool write = !in_place || !trace.file.chunks().back().on_disk || (!source_ && holds_source(trace));
-    if (write) write_trace(trace, job.output, source_);
-    if (in_place && took_ring) fs::remove(job.input + std::string(kRingSuffix), error);
-
-    for (const std::string& warning : trace.symbol_warnings) warn_once(warning);
-    write_text(stdout,
-               fmt::format("{}: {}; {}{}\n", printable(job.output), summary(trace),
-                           source_ ? source_summary(trace) : "no source", write ? "" : " (nothing to add)"));
-  }
-
-  // The ranks of a job all have the same ones.
-  void warn_once(const std::string& warning) {
-    const std::lock_guard lock(mutex_);
-    if (warned_.insert(warning).second) warn(warning);
+    const bool wrote = store_trace(trace, job.output, source_);
+    return [this, warnings = trace.symbol_warnings,
+            line = fmt::format("{}: {}; {}{}\n", printable(job.output), summary(trace),
+                               source_ ? source_summary(trace) : "no source",
+                               wrote ? "" : " (nothing to add)")] {
+      for (const std::string& warning : warnings) {
+        if (warned_.insert(warning).second) warn(warning);  // the ranks of a job all have the same ones
+      }
+      write_text(stdout, line);
+    };
   }
 
   bool source_;
   std::vector<Job> jobs_;
   Progress progress_{"symbolizing"};
   Symbolizer symbolizer_;
-  std::atomic<size_t> next_ = 0;
-  std::atomic<size_t> done_ = 0;
-  std::atomic<bool> failed_ = false;
-  std::mutex mutex_;
   std::set<std::string> warned_;
 };
 

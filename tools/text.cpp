@@ -90,6 +90,11 @@ std::string size_text(Bytes bytes) {
   return fmt::format("{:.{}f} {}iB", number, number < 99.995 ? 2 : 1, kPrefixes[unit]);
 }
 
+std::string change_text(Bytes before, Bytes after) {
+  return after < before ? "-" + size_text(before - after)
+                        : (after > before ? "+" : "") + size_text(after - before);
+}
+
 std::string time_text(Micros time) {
   if (time < 1000) return fmt::format("{} us", time);
   if (time < 1'000'000) return fmt::format("{} ms", time / 1000);

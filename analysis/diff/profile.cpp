@@ -1,0 +1,115 @@
+// Copies groups out of the trace, with what is needed to recognise them in another.
+#include "analysis/diff/profile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "analysis/caveats.h"
+#include "proto/paths.h"
+#include "proto/source_text.h"
+
+namespace snaptrace {
+namespace {
+
+std::string absolute(const Trace& trace, std::string_view file) {
+  if (file.empty() || file.starts_with('<')) return std::string(file);
+  return (std::filesystem::path(trace.header.directory) / file).lexically_normal();
+}
+
+std::string_view unindented(std::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  return line.substr(0, line.find_last_not_of(" \t") + 1);
+}
+
+// Free of line numbers and folders, where there is text to go by.
+std::string call_path(const Frames& frames, StackId stack) {
+  uint64_t hash = 0;
+  for (const ResolvedFrame* frame : frames.folded(stack)) {
+    if (frame->kind == FrameKind::kAutograd) continue;
+    hash = content_hash(fmt::format("{} {} {} {} {}", hash, base_name(frame->file), frame->function,
+                                    unindented(frame->source), frame->function.empty() ? frame->address : 0));
+  }
+  return std::to_string(hash);
+}
+
+HeapMoment moment_of(const Frames& frames, const HeapState& state, const ProfileRequest& request) {
+  const Trace& trace = frames.trace();
+  HeapMoment moment{state.usage.bytes};
+  std::map<HeapId, std::vector<Holding>> by_pool;
+  for (const Holding& holding : state.holdings) {
+    const HeapId pool = trace.sites[holding.site].pool;
+    by_pool[pool != HeapId{} && request.admits(trace.heaps[pool]) ? pool : HeapId{}].push_back(holding);
+  }
+  for (const auto& [pool, holdings] : by_pool) {
+    if (pool != HeapId{}) {
+      const std::string name = "reserved by " + trace.heaps[pool].name;
+      moment.holders.push_back({.name = name, .function = name, .usage = total(holdings)});
+      continue;
+    }
+    for (const Group& group : group_holdings(frames, holdings, request.by)) {
+      moment.holders.push_back(holder_of(frames, group, request.by, request.name(frames, group)));
+    }
+  }
+  std::ranges::stable_sort(moment.holders, std::greater(), [](const Holder& h) { return h.usage.bytes; });
+  return moment;
+}
+
+std::map<std::string, FileVersion> file_versions(const Trace& trace) {
+  std::map<std::string, FileVersion> files;
+  for (const auto& [path, file] : trace.files) {
+    FileVersion& version = files[absolute(trace, path)] = {file.hash};
+    if (!file.text) continue;
+    for (const auto line : split_lines(std::string_view(*file.text).substr(0, limits::kSourceBytes))) {
+      version.lines.push_back(content_hash(unindented(line)));
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+Holder holder_of(const Frames& frames, const Group& group, GroupBy by, std::string name) {
+  const Site& site = frames.trace().sites[group.site()];
+  const ResolvedFrame* own = frames.digest(site.stack).own;
+  Holder holder{.name = name, .function = std::move(name), .usage = group.usage};
+  if (by == GroupBy::kThread) holder.function = frames.trace().threads[site.thread].name;
+  if (by == GroupBy::kFoldedStack) holder.function = call_path(frames, site.stack);
+  if (!own || (by != GroupBy::kLine && by != GroupBy::kFunction && by != GroupBy::kFile)) return holder;
+  holder.file = absolute(frames.trace(), own->file.empty() ? own->library : own->file);
+  if (by == GroupBy::kFile) {
+    holder.function.clear();
+  } else {
+    holder.function = own->function.empty() ? call_path(frames, site.stack) : std::string(own->function);
+  }
+  if (by == GroupBy::kLine) {
+    holder.line = own->line;
+    holder.source = unindented(own->source);
+  }
+  return holder;
+}
+
+Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& request,
+                     const ProgressCallback& progress) {
+  Profile profile{.path = trace.path, .header = trace.header, .files = file_versions(trace)};
+  std::map<HeapId, size_t> places;
+  for (size_t i = 0; i < request.moments.size(); ++i) {
+    for (const HeapSummary& row : summarize(trace, request.moments[i], progress).heaps) {
+      const Heap& heap = trace.heaps[row.id];
+      if (!request.admits(heap)) continue;
+      const auto [place, is_new] = places.emplace(row.id, profile.heaps.size());
+      if (is_new) {
+        profile.heaps.push_back(
+            {heap, trace.heaps[heap.parent].name, std::vector<HeapMoment>(request.moments.size())});
+      }
+      profile.has_moments &= row.asked.has_value();
+      if (row.asked) profile.heaps[place->second].moments[i] = moment_of(frames, *row.asked, request);
+    }
+  }
+  profile.caveats = caveats(trace);
+  profile.doubts = doubts(trace);
+  return profile;
+}
+
+}  // namespace snaptrace

@@ -1,0 +1,14 @@
+// The table of ranks and what stands out in it, as text and as JSON.
+#pragma once
+
+#include "analysis/ranks.h"
+#include "tools/terminal.h"
+
+namespace snaptrace {
+
+// Only the `shown` rows are listed; the conclusions are of the whole table.
+std::string ranks_text(const RankTable& table, const std::vector<const RankRow*>& shown, const Style& style);
+std::string ranks_json(const RankTable& table, const std::vector<const RankRow*>& shown,
+                       const std::vector<std::string>& unreadable);
+
+}  // namespace snaptrace

@@ -1,0 +1,63 @@
+// Joins the analysis, which makes the summary, with the symbolizer, which writes the file.
+#include "tools/store.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "analysis/digest.h"
+#include "proto/error.h"
+#include "symbolizer/symbolizer.h"
+#include "tools/describe.h"
+
+namespace snaptrace {
+namespace {
+
+bool holds_source(const Trace& trace) {
+  return std::ranges::any_of(trace.files,
+                             [](const auto& file) { return file.second.text || !file.second.lines.empty(); });
+}
+
+bool is_up_to_date(const Trace& trace, const ProcessDigest& digest, bool source) {
+  const std::optional<ProcessDigest> stored = stored_digest(trace.file);
+  return trace.file.chunks().back().on_disk && (source || !holds_source(trace)) && stored &&
+         encode_digest(*stored) == encode_digest(digest);
+}
+
+}  // namespace
+
+ProcessDigest make_digest(Trace& trace, const ProgressCallback& progress) {
+  const auto name = [](const Frames& frames, const Group& group) {
+    return group_name(frames, group, GroupBy::kLine);
+  };
+  return digest_process(trace, name, progress);
+}
+
+void check_replaceable(const Trace& trace) {
+  if (trace.file.being_written()) {
+    throw Error(trace.path + ": still being written; wait for the program to end, or write a copy with -o");
+  }
+  if (trace.file.damaged()) {
+    throw Error(fmt::format("{}: {}; it is left as it is, and -o writes a copy of what can be read",
+                            trace.path, trace.file.problem()));
+  }
+}
+
+bool store_trace(Trace& trace, const std::string& path, bool source) {
+  const ProcessDigest digest = make_digest(trace);
+  std::error_code error;
+  const bool in_place = std::filesystem::equivalent(trace.path, path, error);
+  if (in_place) {
+    check_replaceable(trace);  // the replay may have found damage
+    if (is_up_to_date(trace, digest, source)) return false;
+  }
+  write_trace(trace, path, source, &digest);
+  const bool took_ring = std::ranges::any_of(trace.file.chunks(), [](const Chunk& chunk) {
+    return !chunk.on_disk && chunk.header.kind == ChunkKind::kEvents;
+  });
+  if (in_place && took_ring) std::filesystem::remove(trace.path + std::string(kRingSuffix), error);
+  return true;
+}
+
+}  // namespace snaptrace
