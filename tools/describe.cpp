@@ -36,6 +36,7 @@ std::string moment_name(const When& when) {
     case When::Kind::kPeak: return "the peak";
     case When::Kind::kEnd: return "the end";
     case When::Kind::kOom: return "the OOM";
+    case When::Kind::kMark: return shortened(when.mark, 40);
     default: return time_text(when.time);
   }
 }
