@@ -21,7 +21,9 @@ def test_a_baseline_names_only_the_lines_that_grew(tmp_path):
     old, new = simple(tmp_path / "old", 50, 30, 20), simple(tmp_path / "new", 50, 36, 19, root="/ci")
     for tolerance in ["5%", "5M"]:
         check(new, "--baseline", old, "--tolerance", tolerance, status=0)
-    (result,) = rig.snaptrace_json("check", new, "--baseline", old, "--tolerance", "4.9 %", status=2)["checks"]
+    (result,) = rig.snaptrace_json("check", new, "--baseline", old, "--tolerance", "4.9 %", status=2)[
+        "checks"
+    ]
     assert [(line["line"], line["change_bytes"]) for line in result["lines"]] == [(2, 6 * MIB)]
     assert "such as 5%" in check(new, "--baseline", old, "--tolerance", "0.05", status=1)
 

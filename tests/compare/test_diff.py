@@ -36,7 +36,9 @@ def test_an_edited_line_and_a_moved_function(tmp_path):
     old = "def f():\n  a = zeros(1)\ndef g():\n  b = ones(2)\n  c = 1\n  d = 2\n  e = 3\n"
     new = "def g():\n  n = new()\n  b = ones(8)\n  c = 1\n  d = 2\n  e = 3\ndef f():\n  a = zeros(1)\n"
     a = program(tmp_path / "a", {"t.py": old}, [("t.py", "f", 2, 1), ("t.py", "g", 4, 2)])
-    b = program(tmp_path / "b", {"t.py": new}, [("t.py", "f", 8, 1), ("t.py", "g", 3, 8), ("t.py", "g", 2, 3)])
+    b = program(
+        tmp_path / "b", {"t.py": new}, [("t.py", "f", 8, 1), ("t.py", "g", 3, 8), ("t.py", "g", 2, 3)]
+    )
     assert changes(a, b) == {("t.py:3 in g", 4, 6), ("t.py:2 in g", None, 3)}
 
 

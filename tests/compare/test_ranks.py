@@ -15,7 +15,16 @@ LAUNCHERS = {
         *(rig.TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"),
         *("--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", UNEVEN),
     ],
-    "mpirun": ["mpirun", "--allow-run-as-root", "--oversubscribe", *LOOPBACK, "-n", "2", sys.executable, UNEVEN],
+    "mpirun": [
+        "mpirun",
+        "--allow-run-as-root",
+        "--oversubscribe",
+        *LOOPBACK,
+        "-n",
+        "2",
+        sys.executable,
+        UNEVEN,
+    ],
 }
 
 

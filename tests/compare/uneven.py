@@ -3,7 +3,9 @@
 import ctypes
 import os
 
-rank = next(os.environ[name] for name in ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID") if name in os.environ)
+rank = next(
+    os.environ[name] for name in ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID") if name in os.environ
+)
 cuda = ctypes.CDLL("libcuda.so.1")
 context, block = ctypes.c_void_p(), ctypes.c_uint64()
 assert cuda.cuInit(0) == 0
