@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/definitions.h"
+
 namespace snaptrace {
 namespace {
 
@@ -22,11 +24,13 @@ struct Function {
   SiteId last_seen{};
 };
 
-using Functions = std::map<std::pair<std::string_view, std::string_view>, Function>;  // by file and name
+// By file, name and first line.
+using Functions = std::map<std::tuple<std::string_view, std::string_view, uint32_t>, Function>;
 
 class Annotator : public LedgerObserver {
  public:
-  Annotator(const Frames& frames, const LedgerState& state) : frames_(frames), state_(state) {
+  Annotator(const Frames& frames, const LedgerState& state)
+      : frames_(frames), definitions_(frames.trace()), state_(state) {
     lines_.grow_to(frames.trace().sites.size());
   }
 
@@ -34,7 +38,8 @@ class Annotator : public LedgerObserver {
     const StackId stack = frames_.trace().sites[site].stack;
     for (const ResolvedFrame* frame : frames_.whole(stack)) {
       if (frame->line == 0 || frame->file.empty() || !chosen(*frame, frames_.digest(stack))) continue;
-      Function& function = functions[{frame->file, frame->function}];
+      Function& function = functions[{frame->file, frame->function, definitions_.of(*frame).line}];
+      if (function.lines.empty()) function.figures.name = definitions_.qualified_name(*frame);
       Line& line = function.lines.try_emplace(frame->line, Line{{frame}, {}, &function}).first->second;
       if (std::exchange(line.last_seen, site) == site) continue;
       lines_[site].push_back(&line);
@@ -73,6 +78,7 @@ class Annotator : public LedgerObserver {
 
  private:
   const Frames& frames_;
+  PythonDefinitions definitions_;
   const LedgerState& state_;
   Table<SiteId, std::vector<Line*>> lines_;  // innermost first
 };

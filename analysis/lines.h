@@ -17,6 +17,7 @@ struct LineFigures {
 };
 
 struct FunctionFigures {
+  std::string name;   // with its class, for a Python method
   Bytes held;         // a block counts once, however deep the recursion
   Bytes held_itself;  // not by way of another of the chosen functions
   Bytes allocated;

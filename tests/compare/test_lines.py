@@ -57,3 +57,13 @@ def test_a_file_is_shown_whole_and_stays_text(trace):
 def test_an_unknown_name(trace):
     result = rig.run(rig.SNAPTRACE, "lines", trace, "mkae", status=1)
     assert "did you mean 'make'" in result.stdout and "no file or function 'mkae'" in result.stderr
+
+
+def test_methods_of_one_name_are_told_apart(tmp_path):
+    w = Writer()
+    w.source("/m.py", "".join(f"class {name}(Module):\n  def forward(x):\n    f(x)\n" for name in "AB"))
+    for line in (3, 6):
+        w.allocate(w.site(w.python("forward", "/m.py", line)), line)
+    trace = w.write(tmp_path / "t.snaptrace")
+    assert list(functions(trace, "forward")) == ["B.forward", "A.forward"]
+    assert [row["line"] for (row,) in functions(trace, "A.forward").values()] == [3]

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 
+#include "analysis/definitions.h"
 #include "proto/error.h"
 #include "proto/paths.h"
 #include "tools/describe.h"
@@ -71,6 +72,7 @@ struct Target {
     const fs::path path = fs::path(typed.substr(0, colon)).lexically_normal();
     const std::string relative = same(path.native());
     const std::string absolute = same(fs::absolute(path.empty() ? "." : path).lexically_normal().native());
+    const PythonDefinitions definitions(all.trace());
     const std::string function = same(typed.substr(colon + 1));
     all.trace().frames.for_each([&](FrameId id, const Frame&) {
       for (const ResolvedFrame& frame : all.inlined_chain(id)) {
@@ -78,8 +80,9 @@ struct Target {
         const std::string file =
             same((fs::path(all.trace().header.directory) / frame.file).lexically_normal().native());
         const bool in_file = file == absolute || is_tail(relative, file, "/");
-        const bool in_function = same(frame.function) == function ||
-                                 is_tail(function, same(short_function(frame.function)), ".: ");
+        const bool in_function =
+            same(frame.function) == function ||
+            is_tail(function, same(short_function(definitions.qualified_name(frame))), ".: ");
         if (colon == typed.npos ? in_file || in_function : in_file && in_function) frames.insert(&frame);
         is_file |= colon == typed.npos && in_file;
       }

@@ -127,7 +127,7 @@ std::string listing_text(const Trace& trace, const HeapSummary& heap,
       by_file[frame.file].push_back(&function);
       continue;
     }
-    out += fmt::format("\n{} in {}: {}\n{}", style.strong(short_function(frame.function)),
+    out += fmt::format("\n{} in {}: {}\n{}", style.strong(short_function(function.name)),
                        style.place(short_path(trace, frame.file)), size_text(function.held),
                        listing.table({&function}));
   }
@@ -140,7 +140,7 @@ std::string listing_text(const Trace& trace, const HeapSummary& heap,
 void write_functions(JsonWriter& json, const Heap& heap, std::span<const FunctionFigures> functions) {
   json.objects(functions, [&](const FunctionFigures& function) {
     const ResolvedFrame& frame = *function.lines.front().frame;
-    json.field("function", frame.function).field("file", frame.file).field("held_bytes", function.held);
+    json.field("function", function.name).field("file", frame.file).field("held_bytes", function.held);
     const LineFigures* previous = nullptr;
     json.key("lines").objects(function.lines, [&](const LineFigures& line) {
       json.field("line", line.frame->line)

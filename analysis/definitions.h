@@ -1,0 +1,31 @@
+// Tells apart the Python functions of one file that share a name, as every module's `forward` does.
+#pragma once
+
+#include <map>
+
+#include "analysis/frames.h"
+
+namespace snaptrace {
+
+class PythonDefinitions {
+ public:
+  struct Definition {
+    uint32_t line = 0;       // of the `def`; 0 if the trace's text does not show it
+    std::string_view owner;  // the class, if it is a method
+  };
+
+  // The trace must outlive it.
+  explicit PythonDefinitions(const Trace& trace);
+
+  Definition of(const ResolvedFrame& frame) const;
+  // "Block.forward"
+  std::string qualified_name(const ResolvedFrame& frame) const;
+
+ private:
+  void add_file(std::string_view path, std::string_view text);
+
+  // By file and name, in order.
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<Definition>> found_;
+};
+
+}  // namespace snaptrace
