@@ -10,6 +10,11 @@
 
 namespace snaptrace {
 
+Option by_option(GroupBy& by) {
+  return choice_option("--by", {kGroupByNames.begin(), kGroupByNames.end()},
+                       "What to add up by. Default: line", [&by](size_t index) { by = GroupBy(index); });
+}
+
 std::vector<std::string> report_hints(const Frames& frames, const Summary& summary) {
   std::vector<std::string> hints;
   for (const HeapSummary& row : summary.heaps) {

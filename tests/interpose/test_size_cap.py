@@ -14,7 +14,6 @@ from recording import HERE, PROGRAMS, eventually, record, running
 JOB = (PROGRAMS / "processes", "long-job")
 SOURCE = HERE / "programs/processes.cpp"
 CAP = 8 << 20
-OVERVIEW = 10
 
 
 def lines(entry):
@@ -57,8 +56,7 @@ def test_totals_live_blocks_the_peak_and_the_oom_stay(capped):
 def test_the_overview_covers_what_was_dropped(capped):
     trace = recording.only_trace(capped[0])
     assert 0 < len(trace.events) < 4_000_000
-    (raw,) = [message for kind, message in trace.chunks if kind == OVERVIEW]
-    overview = tracefile.pb.Overview.FromString(raw) if isinstance(raw, bytes) else raw
+    (overview,) = trace.messages(tracefile.OVERVIEW)
     highest = max((heap.highest for heap in overview.heaps), key=max)
     assert max(highest) == 1 << 33
     assert 0 < highest[-1] < 10 << 20
