@@ -84,7 +84,11 @@ void descend(StackDigest& digest, const ResolvedFrame& frame) {
       return;
     case FrameKind::kPython:
       digest.in_cuda = false;
-      if (!digest.backward) digest.op = {};
+      // Under --torch ops, an operator passes through these two files on its way to its kernel.
+      if (!digest.backward && !frame.file.ends_with("/snaptrace/torch/ops.py") &&
+          !frame.file.ends_with("/torch/_ops.py")) {
+        digest.op = {};
+      }
       break;
     case FrameKind::kNative:
       if (digest.in_cuda) return;

@@ -115,7 +115,7 @@ class GraphBuilder : public TensorLives {
       if (at_peak_.contains(life)) node.held += life->block.size;
       if (node.kind != GraphNode::Kind::kTensor) continue;
       Tensor tensor = describe(*life);
-      node.name = tensor.name.empty() ? "input" : tensor.name;
+      node.name = life->label == StringId{} ? "input" : tensor.name;
       if (life->label != StringId{}) node.module = tensor.module;
       if (tensor.type) node.outputs = {*tensor.type};
     }

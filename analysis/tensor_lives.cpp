@@ -55,7 +55,10 @@ void TensorLives::allocated(const Block& block, const Event& /*cause*/) {
   std::optional<bool>& followed = followed_[heap];
   if (!followed) followed = holds_tensors(trace_, heap);
   if (!*followed) return;
-  live_[block.address] = std::make_shared<TensorLife>(TensorLife{block, ledger_.state().now.events});
+  live_[block.address] =
+      std::make_shared<TensorLife>(TensorLife{.block = block,
+                                              .born = ledger_.state().now.events,
+                                              .op = running_ops_[trace_.sites[block.site].thread]});
 }
 
 void TensorLives::freed(const Block& block, const Event& /*cause*/) {
@@ -72,6 +75,8 @@ void TensorLives::applied(const Event& event) {
     case TorchEvent::kBackwardBegin: backward_begin_ = now; return;
     case TorchEvent::kBackwardEnd: backward_end_ = now; return;
     case TorchEvent::kOptimizerEnd: optimizer_end_ = now; return;
+    case TorchEvent::kOp: running_ops_[event.thread()] = event.text(); return;
+    case TorchEvent::kOpEnd: running_ops_[event.thread()] = {}; return;
     case TorchEvent::kModuleEnd:
       module_ends_[event.text()] = now;
       just_ended_[event.thread()] = event.text();
@@ -143,7 +148,8 @@ Tensor TensorLives::describe(const TensorLife& life) const {
                 .address = block.address,
                 .bytes = block.size,
                 .born = block.born};
-  if (life.is_output) tensor.name = tensor.module + ":output";
+  const std::string_view maker = life.is_output ? "output" : text_field(trace_.strings[life.op], 0);
+  if (!maker.empty()) tensor.name = (tensor.module.empty() ? "" : tensor.module + ':').append(maker);
   if (life.label == StringId{}) return tensor;
   const std::string_view label = trace_.strings[life.label];
   tensor.type = parse_type(label);

@@ -19,6 +19,7 @@ struct TensorLife {
   std::optional<Category> freed;
 
   StringId type{};
+  StringId op{};           // the one that allocated it
   bool is_output = false;  // of its module
   StringId label{};
   TorchEvent role{};
@@ -62,6 +63,7 @@ class TensorLives : public LedgerObserver {
   uint64_t backward_end_ = 0;
   uint64_t optimizer_end_ = 0;
   std::unordered_map<ThreadId, StringId> just_ended_;
+  std::unordered_map<ThreadId, StringId> running_ops_;
 };
 
 // Of the first field of an annotation's text. None if that is not a type.

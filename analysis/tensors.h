@@ -18,7 +18,7 @@ struct TensorType {
 
 // One block, however many tensors share it. Its text is the trace's own, so it is untrusted.
 struct Tensor {
-  std::string name;                  // empty if the program has none for it
+  std::string name;                  // "fc.weight", "fc:output", "fc:addmm"; may be empty
   std::vector<std::string> aliases;  // tied weights, and other named tensors in the same block
   std::optional<TensorType> type;    // none if Python never saw it
   Category category = Category::kOther;

@@ -7,11 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import bench_modules
 import bench_native
 import bench_pytorch
 
 GROUPS = {
     "pytorch": bench_pytorch.rows,
+    "modules": bench_modules.rows,
     "native": bench_native.rows,
     "reading": bench_native.reading_rows,
     "dwarf": bench_native.dwarf_rows,

@@ -42,6 +42,17 @@ def lines(kit):
     return f"all {mib(named)} have a line of train.py; {mib(backward)} name their autograd node"
 
 
+@check("torch: modules and tensor names")
+def modules(kit):
+    run = kit.trace(*kit.script("pytorch.py"), "modules", env={"SNAPTRACE_TORCH": "modules"})
+    tensors = kit.snaptrace_json("tensors", kit.traces[-1], "--heap", "torch.cuda")["tensors"]
+    weights = {tensor["name"]: tensor["shape"] for tensor in tensors if tensor["category"] == "parameter"}
+    expect(weights == run.facts["weights"], "the parameters' names or shapes are not the model's")
+    same("the tensors at the peak", sum(tensor["bytes"] for tensor in tensors), run.facts["peak"])
+    same("the peak, against a run without names", run.facts["peak"], trace(kit, "modules").facts["peak"])
+    return f"{len(weights)} parameters have their names, and the peak is the same"
+
+
 @check("torch: backend:cudaMallocAsync")
 def stream_ordered(kit):
     run = trace(kit, "train_only", "backend:cudaMallocAsync")

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "analysis/tensors.h"
+#include "analysis/op_graph.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
 #include "tools/inputs.h"
@@ -128,7 +128,8 @@ std::string listing_text(const Frames& frames, const Listing& listing, const Rep
                                      number_text(all.size() - shown.size()))) +
              '\n';
     }
-    if (std::ranges::any_of(shown, [](const Tensor& tensor) { return !tensor.type; })) {
+    if (!has_ops(frames.trace()) &&
+        std::ranges::any_of(shown, [](const Tensor& tensor) { return !tensor.type; })) {
       out +=
           style.faint("A ? is a tensor that no module returned; run --torch ops records more shapes.") + '\n';
     }

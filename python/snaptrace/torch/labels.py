@@ -24,6 +24,13 @@ def is_due(model: models.Model) -> bool:
     return time.monotonic() - model.labelled_at > _REPEAT_SECONDS
 
 
+def _weight(member: models.Member, key: str, tensor: torch.Tensor, suffix: bytes) -> models.Weight:
+    found = events.pieces(tensor)
+    if len(found) != 1:
+        return member.module, key, suffix, None, None, b""
+    return member.module, key, suffix, tensor.shape, tensor.dtype, found[0][1] + suffix + b".grad"
+
+
 def label_members(members: list[models.Member]) -> list[models.Weight]:
     weights = []
     for member in members:
@@ -37,7 +44,7 @@ def label_members(members: list[models.Member]) -> list[models.Weight]:
                     describe(kind, tensor, suffix)
                     if kind == events.PARAMETER:
                         _label_gradient(tensor, suffix)
-                        weights.append((member.module, key, suffix))
+                        weights.append(_weight(member, key, tensor, suffix))
     return weights
 
 
@@ -47,8 +54,8 @@ def label_model(model: models.Model) -> None:
 
 
 def _weights(model: models.Model) -> list[tuple[torch.Tensor, bytes]]:
-    found = []
-    for ref, key, suffix in model.weights:
+    found: list[tuple[torch.Tensor, bytes]] = []
+    for ref, key, suffix, *_ in model.weights:
         module = ref()
         if module is not None and key in module._parameters:
             weight = module._parameters[key]
@@ -64,8 +71,20 @@ def _label_gradient(weight: torch.Tensor, suffix: bytes) -> None:
 
 
 def _label_gradients(model: models.Model) -> None:
-    for weight, suffix in _weights(model):
-        _label_gradient(weight, suffix)
+    """This runs for every weight in every step, so the usual case reuses its text."""
+    for ref, key, suffix, shape, dtype, text in model.weights:
+        module = ref()
+        weight = module._parameters[key] if module is not None and key in module._parameters else None
+        gradient = weight.grad if type(weight) is torch.nn.Parameter else None
+        if (
+            type(gradient) is torch.Tensor
+            and gradient.layout is torch.strided
+            and gradient.dtype is dtype
+            and gradient.shape == shape
+        ):
+            events.annotate(events.GRADIENT, gradient.data_ptr(), text)
+        elif isinstance(weight, torch.Tensor):
+            _label_gradient(weight, suffix)
 
 
 def label_all_gradients() -> None:

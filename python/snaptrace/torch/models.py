@@ -21,8 +21,9 @@ _WRAPPERS = {
     "CheckpointWrapper": "_checkpoint_wrapped_module",
 }
 
-# A parameter's module, attribute and label. A weak reference to the tensor would break swap_tensors().
-Weight = tuple["weakref.ref[Module]", str, bytes]
+# A parameter's module, attribute, label, shape and dtype, and its gradient's annotation.
+# A weak reference to the tensor would break swap_tensors().
+Weight = tuple["weakref.ref[Module]", str, bytes, object, object, bytes]
 
 
 @dataclass(eq=False)

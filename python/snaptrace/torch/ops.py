@@ -9,8 +9,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._api import log
 from . import events, guard
 from .guard import guarded, uncompiled
+
+_modes: Any = torch.utils._python_dispatch
 
 
 @functools.cache
@@ -40,7 +43,7 @@ def _end(outputs: Any) -> None:
 _announce = functools.cache(events.announce)
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
     supports_higher_order_operators = True
 
     @classmethod
@@ -66,11 +69,30 @@ class _Recorder(TorchDispatchMode):
             guard.set_eval_frame(compiler)
 
 
-def _uninstall() -> None:
-    if torch._C._len_torch_dispatch_stack() == 1:
-        torch._C._pop_torch_dispatch_stack(None)
+def _uninstall() -> bool:
+    """False if this thread had no recorder."""
+    modes = [_modes._pop_mode() for _ in range(torch._C._len_torch_dispatch_stack())]
+    for mode in reversed(modes):
+        if not isinstance(mode, _Recorder):
+            _modes._push_mode(mode)
+    return any(isinstance(mode, _Recorder) for mode in modes)
+
+
+def _give_way_to_compiler() -> None:
+    """Older releases cannot run compiled code under a dispatch mode."""
+    original: Any = torch.compile
+
+    @functools.wraps(original)
+    def compile(*args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_dynamo_compiling() and _uninstall():
+            log.warning("snaptrace: with this PyTorch, no operators are recorded after torch.compile()")
+        return original(*args, **kwargs)
+
+    torch.compile = compile
 
 
 def install() -> None:
-    torch._C._push_on_torch_dispatch_stack(_Recorder())  # type: ignore[no-untyped-call]
+    if not hasattr(TorchDispatchMode, "ignore_compile_internals"):
+        _give_way_to_compiler()
+    _modes._push_mode(_Recorder())  # type: ignore[no-untyped-call]
     atexit.register(_uninstall)

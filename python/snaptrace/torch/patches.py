@@ -21,7 +21,7 @@ from .guard import guarded, uncompiled
 Call = Callable[..., Any]
 
 _OPTIMIZER = b"(optimizer)"
-_current_pass = torch._C._current_graph_task_id  # type: ignore[attr-defined]
+_current_pass = torch._C._current_graph_task_id
 
 
 def _enter(module: Module) -> models.Member | None:
@@ -44,7 +44,7 @@ def _enter(module: Module) -> models.Member | None:
 
 def _leave(member: models.Member, result: Any) -> None:
     annotate(events.MODULE_END, 0, member.label)
-    for tensor in events.tensors_in(result, 1):
+    for tensor in (result,) if type(result) is torch.Tensor else events.tensors_in(result, 1):
         events.describe(events.MODULE_OUTPUT, tensor)
 
 
@@ -58,7 +58,8 @@ def _wrap_call(original: Call) -> Call:
         result, caller, thread.module = None, thread.module, member.label
         module_begin(member.label)
         try:
-            result = original(self, *args, **kwargs)
+            # What `original` does. Another frame for each module would make every stack dearer to record.
+            result = (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
             return result
         finally:
             module_end()

@@ -63,6 +63,17 @@ def train_only():
     return {}
 
 
+def modules():
+    nn = torch.nn
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True), 2).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(3):
+        optimizer.zero_grad()
+        model(torch.randn(32, 128, 256, device="cuda")).sum().backward()
+        optimizer.step()
+    return {"weights": {name: list(weight.shape) for name, weight in model.named_parameters()}}
+
+
 def out_of_memory():
     kept.append(torch.empty(1, device="cuda"))
     wanted = 8 * torch.cuda.mem_get_info()[1] // MIB * MIB
@@ -137,5 +148,5 @@ def cupti(tally_path):
 
 
 if __name__ == "__main__":
-    scenarios = [train, train_only, out_of_memory, graph, step_time, profiler, cupti]
+    scenarios = [train, train_only, modules, out_of_memory, graph, step_time, profiler, cupti]
     main({each.__name__: functools.partial(with_counters, each) for each in scenarios})
