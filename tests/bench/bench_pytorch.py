@@ -101,6 +101,9 @@ def rows(folder, options):
     )
     yield Row("added at exit", median(exits), "s", dump["seconds"], "PyTorch's dump", most=0.1)
     yield Row("symbolizing that trace", timed(rig.SYMBOLIZE, trace)[0], "s", most=2)
+    for rank in range(1024):
+        shutil.copy(trace, folder / f"{rank}.snaptrace")
+    yield Row("`ranks` on 1,024 copies of it", timed(rig.SNAPTRACE, "ranks", folder)[0], "s", most=5)
 
 
 def long_rows(folder, _options):

@@ -91,4 +91,6 @@ def test_pip_install_from_a_git_url(dist, tmp_path):
     """pip clones to a folder of its own; with the build folder as deep in it as ours, ccache matches."""
     build = "build-dir=build"
     env = SHARED_OBJECTS | {"CCACHE_BASEDIR": tmp_path, "TMPDIR": tmp_path}
-    pip_install(tmp_path, "3.12", "--config-settings", build, f"git+{rig.ROOT.as_uri()}", env=env, timeout=2400)
+    pip_install(
+        tmp_path, "3.12", "--config-settings", build, f"git+{rig.ROOT.as_uri()}", env=env, timeout=2400
+    )

@@ -50,7 +50,7 @@ def test_the_cmake_package_gives_the_header(prefix, tmp_path):
         target_link_libraries(user snaptrace::snaptrace)""")
     (tmp_path / "user.c").write_text("""
         #include <snaptrace.h>
-        int main(void) { snaptrace_pool_allocated(snaptrace_pool_create("mine", -1, 0), "", 77); return 0; }""")
+        int main(void) { snaptrace_pool_allocated(snaptrace_pool_create("mine", -1, 0), "", 77); }""")
     build = f"cmake -B b -DCMAKE_PREFIX_PATH={shlex.quote(str(prefix))} && cmake --build b && b/user"
     Elsewhere(tmp_path).shell(build)
     rig.record(tmp_path, tmp_path / "b/user", simulate=False)

@@ -1,1 +1,2 @@
-target_sources(snaptrace PRIVATE bundle.cpp findings.cpp)
+target_sources(snaptrace PRIVATE bundle.cpp)
+target_sources(tools_output PRIVATE findings.cpp)

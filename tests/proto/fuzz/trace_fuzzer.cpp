@@ -6,9 +6,14 @@
 #include <cstring>
 #include <random>
 
+#include "analysis/digest.h"
+#include "analysis/op_graph.h"
+#include "analysis/tensors.h"
+#include "analysis/timeline.h"
 #include "proto/error.h"
 #include "proto/ring_layout.h"
 #include "tests/support/trace_builder.h"
+#include "tools/diagnose/findings.h"
 #include "tools/report.h"
 #include "tools/text.h"
 
@@ -52,7 +57,7 @@ void mutate(std::vector<Record>& records, std::minstd_rand& random) {
     case 0: records.erase(record); break;
     case 1: records.insert(record, Record(*pick())); break;
     case 2: std::iter_swap(record, pick()); break;
-    case 3: record->kind = random() % 11 - 2; break;
+    case 3: record->kind = random() % 13 - 2; break;
     case 4:
     case 5:
     case 6:
@@ -85,6 +90,25 @@ struct Visitor : LedgerObserver {
   void freed(const Block& block, const Event& /*cause*/) override { op_of(*frames, block.site); }
 };
 
+// One of the questions that other commands ask of the replay.
+void analyse(Trace& trace, const Frames& frames, const Summary& summary, uint64_t which) {
+  if (which < 3) {
+    for (const Finding& finding : diagnose(trace, frames, wording()).findings) {
+      check_printable(finding_text(frames, finding));
+    }
+  } else if (which == 3) {
+    make_timeline(trace, frames, {.points = 8});
+  } else if (which == 4) {
+    digest_process(trace, [](const Frames&, const Group&) { return std::string(); });
+  } else if (which == 5) {
+    std::vector<HeapMoment> moments;
+    for (const HeapSummary& heap : summary.heaps) moments.push_back({heap.id, heap.peak.at});
+    tensors_at(trace, moments);
+  } else {
+    op_graph(trace, std::nullopt);
+  }
+}
+
 void exercise(Trace& trace, uint64_t choice) {
   ReportOptions options{.by = GroupBy(choice % kGroupByNames.size()),
                         .when = {When::Kind(choice >> 8 & 3), choice >> 16 & 0x3FFF},
@@ -97,6 +121,12 @@ void exercise(Trace& trace, uint64_t choice) {
   Visitor visitor;
   visitor.frames = &frames;
   Replay(trace, {}, 64).play_to({}, &visitor);
+  stored_digest(trace.file);
+  try {
+    analyse(trace, frames, summary, choice >> 48 & 7);
+  } catch (const Error&) {
+    // Such as a trace with no operators to draw.
+  }
 }
 
 void run(const uint8_t* data, size_t size) {

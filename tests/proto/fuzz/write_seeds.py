@@ -27,7 +27,23 @@ def recorded():
         w.site(native, script),
     ]
     w.definitions.sites[3].context = 1
+    w.definitions.labels.add(id=1, name=w.string("m"))
+    w.definitions.sites[1].region = w.definitions.sites[1].module = 1
+    w.event(11, 1, 0, 1)  # a region
     blocks = [w.allocate(site, 10 * site) for site in sites]
+    w.event(13, 1, 90, 80)  # a sample
+    w.event(10, 1, 0, w.string("step"))
+    story = {
+        32: "snaptrace run --torch ops",
+        38: "m",
+        33: "float32 2\tm\tw",
+        43: "mm\tm",
+        45: "int8 1",
+        46: "int8 2",
+    }
+    for kind, text in [*story.items(), (47, "."), (39, "m"), (42, ".")]:
+        w.event(kind, 1, blocks[1], w.string(text))
+    w.event(12, 1, 0, 1)
     w.free(blocks[1])
     w.event(t.CANCEL_FREE, 1, blocks[1], 16 + pool)
     w.event(t.FAILURE, sites[2], t.OUT_OF_MEMORY, 50)
@@ -58,13 +74,23 @@ def ring():
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    scratch = recorded().write(folder / "scratch", per_chunk=5)
+    scratch = recorded().write(folder / "scratch", per_chunk=14)
     *tables, first, second, end = t.Trace(scratch).chunks
     scratch.unlink()
     seeds = {
         "clean": [*tables, first, second, end],
         "checkpoint": [*tables, first, *checkpoint(), second, end],
-        "capped": [*tables, *checkpoint(), second, end],
+        "capped": [
+            *tables,
+            (t.OVERVIEW, t.pb.Overview(step=9, heaps=[{"id": 1, "highest": [5]}])),
+            *checkpoint(),
+            second,
+            end,
+        ],
+        "summed": [
+            tables[0],
+            (9, t.pb.Summary(heaps=[{"name": b"d", "lines": [{"times": [1], "held": [2]}]}])),
+        ],
         "killed": [*tables, first, (RING, ring())],
     }
     for name, records in seeds.items():

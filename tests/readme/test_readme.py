@@ -1,0 +1,63 @@
+"""The README's commands do what it shows, and the manual hangs together."""
+
+import os
+import re
+import shutil
+
+import pytest
+import rig
+
+README = (rig.ROOT / "README.md").read_text()
+PAGES = [rig.ROOT / "README.md", *sorted((rig.ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", README, re.MULTILINE | re.DOTALL)
+
+
+def test_the_demo_prints_what_is_shown():
+    output = rig.run(rig.ROOT / "scripts/demo", "--simulator", env={"SNAPTRACE_BUILD": rig.BUILD}).stdout
+    shown = [line for line in blocks("text")[0].splitlines() if line.strip() not in ("", "...")]
+    assert len(shown) > 5
+
+    def timeless(text):
+        return re.sub(r"at [\d.]+ (us|µs|ms|s)\b", "at a time", text)
+
+    assert [line for line in shown if timeless(line) not in timeless(output)] == []
+
+
+def test_the_tour(tmp_path):
+    shutil.copy(rig.ROOT / "examples/train.py", tmp_path)
+    (tour,) = [block for block in blocks("sh") if "snaptrace run" in block]
+    path = os.pathsep.join([str(rig.BUILD / "bin"), str(rig.TORCH_PYTHON.parent), os.environ["PATH"]])
+    result = rig.run(rig.SIMGPU, "bash", "-ec", tour, env={"PATH": path}, cwd=tmp_path)
+    assert "train.py:" in result.stdout
+    assert "blocks" in result.stdout, "the modules' names"
+    assert "train.py" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+def test_every_page_is_listed():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in README] == []
+
+
+def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    listing = rig.run(rig.SNAPTRACE, "--help").stdout.split("Commands:")[1].split("\n\n")[0]
+    for command in re.findall(r"^  (\w+)", listing, re.MULTILINE):
+        text = rig.run(rig.SNAPTRACE, command, "--help").stdout
+        assert f"snaptrace {command}" in text.split("Example:")[1]
+        assert f"`{command}`" in (rig.ROOT / "docs/commands.md").read_text()
+        flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)", text, re.MULTILINE)
+        assert [flag for flag in flags if flag not in manual] == [], command
