@@ -206,6 +206,17 @@ class Follower : public LedgerObserver {
   uint64_t ooms_ = 0;
 };
 
+void add_overview(const Overview& overview, Timeline& timeline) {
+  if (overview.step == 0 || timeline.start.events == 0) return;
+  timeline.overview_step = overview.step;
+  overview.highest.for_each([&](HeapId id, const std::vector<Bytes>& highest) {
+    if (!timeline.heaps.contains(id)) return;
+    timeline.heaps[id].overview = highest;
+    if (const uint64_t last = timeline.start.time / overview.step; last < highest.size())
+      timeline.heaps[id].overview.resize(last + 1);
+  });
+}
+
 }  // namespace
 
 Timeline make_timeline(Trace& trace, const Frames& frames, const TimelineOptions& options,
@@ -230,6 +241,7 @@ Timeline make_timeline(Trace& trace, const Frames& frames, const TimelineOptions
   replay->play_to({}, &follower);
   follower.finish();
   trace.heaps.for_each([&](HeapId id, const Heap&) { timeline.heaps[id].totals = follower.totals(id); });
+  add_overview(trace.overview, timeline);
   return timeline;
 }
 

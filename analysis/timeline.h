@@ -50,6 +50,8 @@ struct HeapTimeline {
   // stretch of the axis keeps its highest, lowest, most reserved and last state. So the peak is among
   // them, unless it came before the start.
   std::vector<TimelinePoint> points;
+  // If old events were dropped: the highest total in each `overview_step` from time zero up to the start.
+  std::vector<Bytes> overview;
   std::vector<TimelineOom> ooms;
   uint64_t merged = 0;  // the sum over the points
 };
@@ -63,6 +65,7 @@ struct Timeline {
   std::optional<Moment> finalized;    // when Python began to shut down
   Table<HeapId, HeapTimeline> heaps;  // an internal heap has no points
   uint64_t ooms_left_out = 0;
+  Micros overview_step = 0;
 };
 
 // Replays twice, to choose the owners and then to follow them. `frames` must be of the same trace.

@@ -1,0 +1,131 @@
+// What the reader has chosen. Panels change it, and are redrawn when a part that they watch changes.
+import { COLOURS, colour, themed } from "view/dom.js";
+import { Run } from "view/run.js";
+
+/** @typedef {import("view/types.js").Heap} Heap */
+/** @typedef {import("view/types.js").Frame} Frame */
+/** @typedef {{name: string, sites: Set<number>}} Selection */
+
+export class State {
+  /** @param {import("view/types.js").Data} data */
+  constructor(data) {
+    this.data = data;
+    this.runs = data.processes.map((process, i) => new Run(process, data.files[i].map((id) => data.sources[id])));
+    const worst = data.findings.find((finding) => finding.risk);
+    /** @type {(run: Run) => number} */
+    const weight = (run) => run.mainHeap().peak * (run.mainHeap().device >= 0 ? 1 : 1e-6);
+    this.run = worst ? this.runs[worst.process] : this.runs.reduce((a, b) => (weight(b) > weight(a) ? b : a));
+    this.heap = this.run.mainHeap();
+    this.cursor = this.run.cursorAt(this.heap, this.heap.peak_at.event);
+    this.usage = this.run.usage(this.heap, this.cursor);
+    this.grouping = "line";
+    this.bands = this.chooseBands();
+    /** @type {import("view/types.js").Axis} */
+    this.axis = this.run.mostlyIdle(this.heap) ? "event" : "time";
+    /** @type {[number, number] | null} the part of the axis that is shown, unless it is all */
+    this.range = null;
+    /** @type {Selection | null} */
+    this.selection = null;
+    /** @type {{file: number, line: number} | null} the line to show */
+    this.place = null;
+    this.allFrames = false;
+    this.allRanks = false;
+    this.search = "";
+    /** The theme and the width, on which canvases depend. */
+    this.looks = "";
+    /** @type {{parts: string[], draw: () => void}[]} */
+    this.watchers = [];
+  }
+
+  /**
+   * Every panel depends on the heap.
+   * @param {(keyof State)[]} parts
+   * @param {() => void} draw
+   */
+  watch(parts, draw) {
+    this.watchers.push({ parts: ["heap", ...parts], draw });
+    draw();
+  }
+
+  /** @param {Partial<State>} change */
+  set(change) {
+    Object.assign(this, change);
+    if ("heap" in change || "cursor" in change) this.usage = this.run.usage(this.heap, this.cursor);
+    if ("heap" in change || "grouping" in change) this.bands = this.chooseBands();
+    for (const { parts, draw } of this.watchers) if (parts.some((part) => part in change)) draw();
+  }
+
+  /** @type {(run: Run, heap: Heap, event?: number) => void} */
+  open(run, heap, event = heap.peak_at.event) {
+    this.set({ run, heap, cursor: run.cursorAt(heap, event), range: null, selection: null, place: null });
+  }
+
+  /**
+   * Selects sites, and shows the frame's line, or else that of the site that holds most.
+   * @param {string} name
+   * @param {number[]} sites
+   * @param {{ctrlKey?: boolean, metaKey?: boolean}} keys with which the selection grows
+   * @param {{file: number, line: number}} [frame]
+   */
+  select(name, sites, keys = {}, frame = undefined) {
+    if (sites.length === 0) return this.set({ selection: null });
+    const old = keys.ctrlKey || keys.metaKey ? this.selection : null;
+    const largest = sites.reduce((a, b) => (this.usage.bytes[b] > this.usage.bytes[a] ? b : a));
+    const place = [frame, this.run.ownFrame(largest)].find((found) => found && found.file >= 0) ?? this.place;
+    const selection = { name: old ? `${old.name} + ${name}` : name, sites: new Set([...(old?.sites ?? []), ...sites]) };
+    return this.set({ selection, place });
+  }
+
+  /** @param {number[]} sites */
+  touches(sites) {
+    return sites.some((site) => this.selection?.sites.has(site));
+  }
+
+  /**
+   * The heap's sites for which `test` holds, whether or not they hold anything now.
+   * @param {(site: number) => boolean} test
+   */
+  sitesWhere(test) {
+    const { sites } = this.run.process;
+    return [...sites.keys()].filter((site) => sites[site].heap === this.heap.id && test(site));
+  }
+
+  liveSites() {
+    return this.sitesWhere((site) => this.usage.count[site] > 0);
+  }
+
+  /** @type {(group: number, keys: MouseEvent) => void} */
+  selectGroup(group, keys) {
+    const { names, of } = this.run.grouping(this.grouping);
+    this.select(names[group], this.sitesWhere((site) => of[site] === group), keys);
+  }
+
+  /** The colour of each group that has one, in the order in which they are stacked: the steadiest lowest. */
+  chooseBands() {
+    const { run, heap } = this;
+    const { names, of } = run.grouping(this.grouping);
+    const groups = names.map((_, id) => ({ id, live: 0, most: 0, atPeak: 0, traffic: 0 }));
+    run.play(-1, run.last, (site, bytes) => {
+      if (run.process.sites[site].heap !== heap.id) return;
+      const group = groups[of[site]];
+      group.most = Math.max(group.most, (group.live += bytes));
+      group.traffic += Math.abs(bytes);
+    });
+    const peak = run.usage(heap, run.cursorAt(heap, heap.peak_at.event));
+    peak.bytes.forEach((bytes, site) => (groups[of[site]].atPeak += bytes));
+    const chosen = groups
+      .filter((group) => group.most + group.atPeak > 0)
+      .sort((a, b) => b.most + b.atPeak - a.most - a.atPeak)
+      .slice(0, COLOURS)
+      .map((group, rank) => ({ id: group.id, fill: colour(rank), turnover: group.traffic / (group.most || 1) }))
+      .sort((a, b) => a.turnover - b.turnover);
+    return new Map(chosen.map(({ id, fill }) => [id, fill]));
+  }
+
+  /** Gives each site the colour of its group. */
+  painter() {
+    const { of } = this.run.grouping(this.grouping);
+    const other = themed("other");
+    return (/** @type {number} */ site) => this.bands.get(of[site]) ?? other;
+  }
+}

@@ -1,0 +1,95 @@
+// The top of the page: the pickers, the figures of the chosen heap, and the findings.
+import { byId, fillSelect, inputById, make, refill } from "view/dom.js";
+import { countText, numberText, percentText, sizeText, timeText } from "view/format.js";
+
+/** @typedef {import("view/state.js").State} State */
+
+const MOST_FINDINGS = 200;
+
+/** @param {State} state */
+function drawPickers({ runs, run, heap }) {
+  const { heaps, command, name } = run.process;
+  document.title = `snaptrace: ${command}`;
+  byId("command").textContent = command;
+  byId("command").title = `${command}\n${name}`;
+  fillSelect("process", runs.map(({ process }, i) => [i, process.name]), runs.indexOf(run));
+  fillSelect("device", [...new Map(heaps.map((each) => [each.device, each.device_name]))], heap.device);
+  const here = heaps.filter(({ device }) => device === heap.device);
+  fillSelect("heap", here.map((each) => [each.id, `${each.name} (${sizeText(each.peak)})`]), heap.id);
+}
+
+/** @param {State} state */
+function drawTiles({ run, heap }) {
+  /** @type {(title: string, figure: string, note: string, kind?: string) => HTMLElement} */
+  const tile = (title, figure, note, kind = "") =>
+    make("div", `tile ${kind}`, make("span", "", title), make("b", "", figure), make("span", "name", note));
+  const end = run.usage(heap, run.cursorAt(heap, run.process.end.event));
+  const ooms = run.ooms(heap);
+  const taken = Math.max(heap.peak, heap.peak_reserved);
+  const tiles = [
+    tile("Peak", sizeText(heap.peak), `${heap.name} at ${timeText(heap.peak_at.time)}`),
+    heap.peak_reserved > 0 && tile("Most reserved", sizeText(heap.peak_reserved), "in use or cached by the pool"),
+    heap.capacity > 0 &&
+      tile("Capacity", sizeText(heap.capacity), `${percentText(taken, heap.capacity)} taken · ${heap.model}`),
+    tile("At the end", sizeText(end.total), `in ${countText(end.blocks, "block")}`),
+    tile("Allocations", numberText(heap.allocations), `${sizeText(heap.allocated)} in all`),
+    ooms.length > 0 &&
+      tile("Out of memory", countText(heap.failures, "time"), `first for ${sizeText(ooms[0].wanted)}`, "risk"),
+  ];
+  refill(byId("tiles"), tiles.flatMap((shown) => shown || []));
+  const warnings = [...run.process.warnings, ...(heap.id < 0 ? ["This process allocated nothing."] : [])];
+  refill(byId("warnings"), warnings.map((text) => make("li", "", text)));
+}
+
+/** @type {(state: State, finding: import("view/types.js").Finding) => void} */
+function jumpTo(state, finding) {
+  const run = state.runs[finding.process];
+  const { heaps, sites } = run.process;
+  state.open(run, heaps.find(({ id }) => id === finding.heap) ?? run.mainHeap(), finding.event);
+  const site = finding.stack ? sites.findIndex(({ stack }) => stack === finding.stack) : -1;
+  if (site < 0) return;
+  const { names, of } = run.grouping("line");
+  state.select(names[of[site]], [site, ...state.sitesWhere((other) => of[other] === of[site])], {}, run.ownFrame(site));
+}
+
+/** @param {State} state */
+function drawFindings(state) {
+  const { findings, processes } = state.data;
+  const items = findings.slice(0, MOST_FINDINGS).map((finding, i) => {
+    const who = processes.length > 1 ? `${processes[finding.process].name}: ` : "";
+    const advice = finding.advice === findings[i - 1]?.advice ? "" : finding.advice;
+    const button = make(
+      "button",
+      "",
+      make("span", finding.risk ? "kind risk" : "kind", finding.kind.replace("_", " ")),
+      make("span", "", make("span", "faint", who), finding.message, make("span", "advice", advice)),
+    );
+    button.title = "Show its moment and its line";
+    button.onclick = () => jumpTo(state, finding);
+    return make("li", "", button);
+  });
+  const rest = findings.length - items.length;
+  if (rest > 0) items.push(make("li", "bar faint", `snaptrace diagnose lists ${numberText(rest)} more.`));
+  refill(byId("findings"), items);
+}
+
+/** @param {State} state */
+export function showSummary(state) {
+  byId("process").onchange = () => {
+    const run = state.runs[Number(inputById("process").value)];
+    state.open(run, run.counterpart(state.heap) ?? run.mainHeap());
+  };
+  byId("device").onchange = () => {
+    const here = state.run.process.heaps.filter(({ device }) => device === Number(inputById("device").value));
+    state.open(state.run, state.run.mainHeap(here));
+  };
+  byId("heap").onchange = () => {
+    const heap = state.run.process.heaps.find(({ id }) => id === Number(inputById("heap").value));
+    state.open(state.run, heap ?? state.heap);
+  };
+  drawFindings(state);
+  state.watch([], () => {
+    drawPickers(state);
+    drawTiles(state);
+  });
+}
