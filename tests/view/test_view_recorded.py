@@ -55,6 +55,7 @@ def test_a_capped_trace_shows_the_peak_that_came_before_its_detail(view, tmp_pat
     assert "Detail begins at" in page.text_content("#detail")
     assert moment(page).startswith("8.00 GiB in 1 block") and moment(page).endswith("the peak")
     assert owners(page) == reported(rig.heap(rig.report(tmp_path), "device"))
+    page.click("#flame >> text=in long_job")
     assert any("// the early peak" in code and held == "8.00 GiB" for held, _, code in rows(page, ".line"))
     box = page.locator("#cursor").bounding_box()
     page.mouse.move(box["x"] + 5, box["y"] + 100)

@@ -18,6 +18,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 root.dataset.theme = prefersDark.matches ? "dark" : "light";
 
 const state = new State(JSON.parse(byId("data").textContent ?? ""));
+followLooks();
 showSummary(state);
 const timeline = new Timeline(state);
 showOwners(state);
