@@ -3,6 +3,7 @@
 import rig
 from viewing import moment, owners, reported, rows, size, tiles
 
+JOB = rig.BUILD / "tests/interpose/processes", "long-job"
 MACHINE = {"SIMGPU_CONTEXT": "300M", "SIMGPU_FOREIGN": "1G"}
 
 
@@ -37,20 +38,29 @@ def test_a_training_run(view, tmp_path):
     assert page.locator("#flame button").count() > 2 * folded
 
     page.click("#to-end")
-    assert page.locator(".sum span").all_text_contents() == [
+    assert page.locator(".sum span").all_text_contents()[:2] == [
         f"in use in torch.cuda {size(heap['end_bytes'])}",
         f"cached free in torch.cuda {size(heap['reserved_at_end_bytes'] - heap['end_bytes'])}",
+    ]
+
+
+def test_the_parts_of_what_nvidia_smi_counts(view, tmp_path):
+    rig.record(tmp_path, *JOB, 20_000, 1000, env=MACHINE)
+    page = view(tmp_path)
+    page.keyboard.press("e")
+    kept = rig.heap(rig.report(tmp_path), "device")["end_bytes"]
+    assert page.locator(".sum span").all_text_contents() == [
+        f"allocated by processes {size(kept)}",
         "context and modules 300.0 MiB",
         "unexplained 0 B",
-        f"= this process {size(heap['reserved_at_end_bytes'] + (300 << 20))}",
+        f"= this process {size(kept + (300 << 20))}",
         "other processes 1.00 GiB",
-        f"= the GPU {size(heap['reserved_at_end_bytes'] + (1324 << 20))}",
+        f"= the GPU {size(kept + (1324 << 20))}",
     ]
 
 
 def test_a_capped_trace_shows_the_peak_that_came_before_its_detail(view, tmp_path):
-    job = rig.BUILD / "tests/interpose/processes", "long-job", 1_500_000, 1000
-    rig.record(tmp_path, *job, env={"SNAPTRACE_MAX_SIZE": "8M"})
+    rig.record(tmp_path, *JOB, 1_500_000, 1000, env={"SNAPTRACE_MAX_SIZE": "8M"})
     page = view(tmp_path, "--detail", 5000)
     assert "Detail begins at" in page.text_content("#detail")
     assert moment(page).startswith("8.00 GiB in 1 block") and moment(page).endswith("the peak")
