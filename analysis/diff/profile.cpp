@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "analysis/caveats.h"
+#include "analysis/tensors.h"
 #include "proto/paths.h"
 #include "proto/source_text.h"
 
@@ -95,7 +96,14 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
   Profile profile{.path = trace.path, .header = trace.header, .files = file_versions(trace)};
   std::map<HeapId, size_t> places;
   for (size_t i = 0; i < request.moments.size(); ++i) {
-    for (const HeapSummary& row : summarize(trace, request.moments[i], progress).heaps) {
+    Summary summary = summarize(trace, request.moments[i], progress);
+    // These two groupings add sites to the trace, which outdates the caller's frames.
+    std::optional<Frames> renewed;
+    if (request.by == GroupBy::kModule || request.by == GroupBy::kCategory) {
+      attribute(trace, summary, progress);
+      renewed.emplace(trace);
+    }
+    for (const HeapSummary& row : summary.heaps) {
       const Heap& heap = trace.heaps[row.id];
       if (!request.admits(heap)) continue;
       const auto [place, is_new] = places.emplace(row.id, profile.heaps.size());
@@ -104,7 +112,8 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
             {heap, trace.heaps[heap.parent].name, std::vector<HeapMoment>(request.moments.size())});
       }
       profile.has_moments &= row.asked.has_value();
-      if (row.asked) profile.heaps[place->second].moments[i] = moment_of(frames, *row.asked, request);
+      if (row.asked)
+        profile.heaps[place->second].moments[i] = moment_of(renewed ? *renewed : frames, *row.asked, request);
     }
   }
   profile.caveats = caveats(trace);

@@ -181,3 +181,11 @@ def test_graph_says_what_is_wrong(runs, tmp_path, mode, arguments, message):
 def test_a_trace_without_names_says_how_to_get_them(runs):
     result = rig.run(rig.SNAPTRACE, "tensors", runs[None].folder)
     assert "--torch modules" in result.stderr and f"{SCRIPT}:" in result.stdout
+
+
+def test_diff_knows_categories(runs):
+    run = runs["modules"]
+    arguments = ("--by", "category", "--from", "0", "--to", "end", "--heap", "torch.cuda")
+    (process,) = rig.snaptrace_json("diff", run.folder, *arguments)["processes"]
+    grown = {change["name"]: change["change_bytes"] for change in process["heaps"][0]["changes"]}
+    assert grown["parameter"] == sum(rounded(size) for _, _, size, _ in run.facts["parameter"].values())
