@@ -38,7 +38,8 @@ bool holds_tensors(const Trace& trace, HeapId heap) {
           std::ranges::count(trace.notes, NoteKind::kUnpooled, &Note::kind) > 0);
 }
 
-std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace, std::span<const HeapMoment> requests,
+std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace,
+                                                           std::span<const TensorRequest> requests,
                                                            const ProgressCallback& progress) {
   std::vector<size_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
@@ -48,7 +49,7 @@ std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace, std::sp
   TensorLives lives(trace, replay.ledger());
   std::vector<std::optional<Lives>> taken(requests.size());
   for (const size_t index : order) {
-    const HeapMoment& request = requests[index];
+    const TensorRequest& request = requests[index];
     if (request.at.events < replay.start().events) continue;
     replay.play_to({.events = request.at.events}, &lives);
     taken[index] = take_heap(trace, replay.ledger(), lives, request.heap);
@@ -69,7 +70,7 @@ std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace, std::sp
 }
 
 bool attribute(Trace& trace, Summary& summary, const ProgressCallback& progress) {
-  std::vector<HeapMoment> requests;
+  std::vector<TensorRequest> requests;
   std::vector<HeapState*> states;
   for (HeapSummary& row : summary.heaps) {
     if (!holds_tensors(trace, row.id)) continue;

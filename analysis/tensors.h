@@ -35,14 +35,15 @@ bool has_modules(const Trace& trace);
 // True for torch.cuda and torch.cpu, and for `device` where PyTorch has no pool.
 bool holds_tensors(const Trace& trace, HeapId heap);
 
-struct HeapMoment {
+struct TensorRequest {
   HeapId heap{};
   Moment at;  // as a HeapState has it
 };
 
 // For each request, all the blocks of that heap, largest first. One replay serves them all.
 // None for a moment whose events were dropped.
-std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace, std::span<const HeapMoment> requests,
+std::vector<std::optional<std::vector<Tensor>>> tensors_at(Trace& trace,
+                                                           std::span<const TensorRequest> requests,
                                                            const ProgressCallback& progress = {});
 
 // One site makes blocks of several modules and categories. This splits the holdings of the summary's

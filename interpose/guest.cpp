@@ -17,16 +17,16 @@ std::atomic<int> threads_forking{0};
 constinit thread_local int gate_depth = 0;
 
 template <typename Done>
-void wait_a_second_for(Done done) {
+void wait_for(int seconds, Done done) {
   const Unnoticed unnoticed;
   const timespec pause{0, 100'000};
-  for (int i = 0; i < 10'000 && !done(); ++i) nanosleep(&pause, nullptr);
+  for (int i = 0; i < seconds * 10'000 && !done(); ++i) nanosleep(&pause, nullptr);
 }
 
 // Each side announces itself and then looks for the other, so at least one of them waits.
 void before_fork() {
   ++threads_forking;
-  wait_a_second_for([] { return threads_inside <= (gate_depth > 0 ? 1 : 0); });
+  wait_for(1, [] { return threads_inside <= (gate_depth > 0 ? 1 : 0); });
 }
 
 void in_parent() { --threads_forking; }
@@ -47,7 +47,8 @@ ForkGate::ForkGate() {
   for (int tries = 0; threads_forking > 0 && tries < 100; ++tries) {
     --threads_inside;
     bool fork_ended = false;
-    wait_a_second_for([&] { return fork_ended = threads_forking == 0; });
+    // Longer than the fork waits, or both would give up together.
+    wait_for(3, [&] { return fork_ended = threads_forking == 0; });
     ++threads_inside;
     if (!fork_ended) break;
   }

@@ -34,7 +34,7 @@ class Unnoticed {
 };
 
 // Holds off fork() while we are inside the loader or libunwind, whose locks a child would inherit
-// held. Neither side waits for more than a second.
+// held. A fork waits a second at most.
 class ForkGate {
  public:
   ForkGate();

@@ -62,9 +62,10 @@ void watch_for_exit(const Placement* placement) {
   if (session.settings().native_stacks) Unwinder::load();
   session.refresh(thread);
   const Python* python = python_for_stacks(session, thread);
+  const uint64_t key = call_key(source, placement, python);
   uint64_t native = 0;
   const std::optional<uint32_t> id = session.define_call(thread, source, placement, python, native);
-  if (id && native != 0) thread.remember(mix(call_key(source, placement, python), native) | 1, *id);
+  if (id && native != 0) thread.remember(mix(key, native) | 1, *id);
   return id;
 }
 

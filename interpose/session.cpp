@@ -197,6 +197,8 @@ std::optional<uint32_t> Session::define_call(ThreadCache& thread, const Source& 
       }
     }
     if (const Python* found = Python::get()) catalog_.add_fact("python", found->version());
+    // It may have begun to free this thread's frames while we waited.
+    if (python && python->finalizing()) python = nullptr;
     const bool any_stacks = settings_.native_stacks || settings_.python_stacks;
     id = raw(any_stacks ? stacks_.build(native, python, current_backward) : StackId{});
   }

@@ -6,6 +6,7 @@
 
 #include "interpose/startup.h"
 #include "proto/quantity.h"
+#include "proto/switch.h"
 
 namespace snaptrace {
 namespace {
@@ -27,10 +28,9 @@ void reject(Settings& settings, const char* name, const char* expected) {
 
 std::optional<bool> read_switch(Settings& settings, const char* name) {
   const std::string text = word(name);
-  if (is_one_of(text, {"1", "true", "yes", "on"})) return true;
-  if (is_one_of(text, {"0", "false", "no", "off"})) return false;
-  if (!text.empty()) reject(settings, name, "0 or 1");
-  return std::nullopt;
+  const std::optional<bool> value = snaptrace::read_switch(text);
+  if (!value && !text.empty()) reject(settings, name, "0 or 1");
+  return value;
 }
 
 }  // namespace

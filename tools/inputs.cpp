@@ -107,8 +107,9 @@ std::vector<std::string> choose_in(const std::string& folder, bool all_runs) {
     if (wanted) paths.push_back(entry.path);
   }
   if (!newest.empty()) {
-    warn(fmt::format("{} holds {} runs; taking the newest ({}). --all-runs takes them all",
-                     folder == "." ? "this folder" : folder, runs.size(), count_text(paths.size(), "trace")));
+    warn(fmt::format(
+        "{} holds {} runs; taking the newest ({}). Name the files to take others, or all with --all-runs",
+        folder == "." ? "this folder" : folder, runs.size(), count_text(paths.size(), "trace")));
   }
   return paths;
 }

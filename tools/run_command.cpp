@@ -15,6 +15,7 @@
 #include "tools/preload.h"
 #include "tools/report.h"
 #include "tools/share/send.h"
+#include "tools/source_setting.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -75,9 +76,8 @@ void explain_nothing(const std::string& program, int wait_status) {
 }
 
 void sum_up(const Settings& settings, const std::vector<std::string>& paths) {
-  const BatchOptions options{
-      .symbols = BatchOptions::Symbols::kInPlace,
-      .symbolize = {.source = variable("SNAPTRACE_SOURCE") != "0", .user_requested = true}};
+  const BatchOptions options{.symbols = BatchOptions::Symbols::kInPlace,
+                             .symbolize = {.source = source_is_wanted(), .user_requested = true}};
   if (settings.quiet) {
     process_traces(paths, options, [](Trace&, const ProgressCallback&) { return [] {}; });
     return;
@@ -121,8 +121,7 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   try {
     const std::vector<std::string> paths = traces_of_run(settings.folder, run_id);
     paths.empty() ? explain_nothing(command[0], result.status) : sum_up(settings, paths);
-    if (settings.share && !paths.empty())
-      send_traces(paths, {.no_source = variable("SNAPTRACE_SOURCE") == "0"});
+    if (settings.share && !paths.empty()) send_traces(paths, {.no_source = !source_is_wanted()});
   } catch (const std::exception& error) {
     warn(error.what());
   }

@@ -9,6 +9,7 @@
 #include "symbolizer/symbolizer.h"
 #include "tools/command.h"
 #include "tools/inputs.h"
+#include "tools/options.h"
 #include "tools/parallel.h"
 #include "tools/store.h"
 #include "tools/terminal.h"
@@ -163,15 +164,15 @@ Command symbolize_command(Settings& s) {
           "snaptrace-symbolize traces/\n"
           "snaptrace-symbolize app.snaptrace --debug-dir dbg --source-map /build=. -o share.snaptrace",
       .options = {text_option("-o,--output", "PATH",
-                              "write here instead of in place; a folder if there are several traces",
+                              "Write here instead of in place; a folder if there are several traces",
                               s.output),
-                  {"--debug-dir", "DIR", "look here too for debug files and moved binaries; may be repeated",
+                  {"--debug-dir", "DIR", "Look here too for debug files and moved binaries; may be repeated",
                    [&s](const std::string& typed) { s.options.debug_dirs.push_back(debug_dir(typed)); }},
-                  {"--source-map", "OLD=NEW", "read source that was under OLD from NEW; may be repeated",
+                  {"--source-map", "OLD=NEW", "Read source that was under OLD from NEW; may be repeated",
                    [&s](const std::string& typed) { s.options.source_map.push_back(source_mapping(typed)); }},
-                  flag_option("--no-source", "embed no source text, and remove what the trace has",
+                  flag_option("--no-source", "Embed no source text, and remove what the trace has",
                               s.no_source),
-                  flag_option("--all-runs", "take every run in a folder, not only the newest", s.all_runs)},
+                  all_runs_option(s.all_runs)},
       .run = [&s](const std::vector<std::string>& operands) {
         return Batch(s, plan(find_traces(operands, s.all_runs), s.output)).run();
       }};

@@ -18,7 +18,7 @@ class Paths {
     uint32_t whole = 0;
     uint32_t to_backward = 0;  // without the lines that a backward pass runs again
     bool backward = false;
-    Phase phase;
+    Doing phase;
   };
 
   explicit Paths(const Frames& frames) : frames_(frames) {

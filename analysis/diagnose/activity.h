@@ -10,7 +10,7 @@ enum class BeatId : uint32_t {};
 enum class StrandId : uint32_t {};
 
 // What the names in a stack say that the program was doing.
-struct Phase {
+struct Doing {
   bool building = false;    // making, moving or loading a model
   bool forward = false;     // inside a module
   bool updating = false;    // inside backward() or the optimizer
@@ -55,7 +55,7 @@ struct Strand {
   HeapId heap{};
   BeatId beat{};
   StackId stack{};
-  Phase phase;
+  Doing phase;
   Usage held;
   Usage most;
   uint64_t collected = 0;  // blocks freed by Python's collector

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "analysis/tensors.h"
+
 namespace snaptrace {
 
 bool Case::suppress(FindingKind kind, StackId stack) {
@@ -41,12 +43,7 @@ bool Case::is_python(StackId stack) const {
                              [](const ResolvedFrame* frame) { return frame->kind == FrameKind::kPython; });
 }
 
-bool Case::is_pytorch(HeapId heap) const {
-  const std::string& name = trace.heaps[heap].name;
-  return name == heap_name::kTorchCuda || name == heap_name::kTorchCpu ||
-         (name == heap_name::kDevice &&
-          std::ranges::count(trace.notes, NoteKind::kUnpooled, &Note::kind) > 0);
-}
+bool Case::is_pytorch(HeapId heap) const { return holds_tensors(trace, heap); }
 
 bool Case::has_setting(std::string_view text) const {
   return std::ranges::any_of(trace.header.environment, [&](const auto& variable) {

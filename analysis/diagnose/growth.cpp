@@ -183,7 +183,7 @@ class Trial {
 
   // Loading a model, passing through its layers, or collecting one evaluation's results is a loop too.
   bool loop_counts() const {
-    const Phase& phase = strand_.phase;
+    const Doing& phase = strand_.phase;
     const Floor& first = strand_.floors.samples().front();
     // A model has more parameters than layers.
     const bool outnumbers_layers = curve_.growth() > 1.5 * static_cast<double>(first.heap.count);
@@ -256,7 +256,7 @@ class Trial {
 
 }  // namespace
 
-std::vector<Growth> find_growth(const Case& c) {
+std::vector<StrandLeak> find_growth(const Case& c) {
   const auto& strands = c.activity.strands();
   std::vector<std::pair<Bytes, StrandId>> suspects;
   std::map<BeatId, size_t> scaling;
@@ -269,7 +269,7 @@ std::vector<Growth> find_growth(const Case& c) {
   std::ranges::sort(suspects, std::greater());
   suspects.resize(std::min(suspects.size(), kMostSuspects));
 
-  std::vector<Growth> found;
+  std::vector<StrandLeak> found;
   for (const auto& [bytes, id] : suspects) {
     const Strand& strand = strands[id];
     std::optional<Leak> leak = Trial(c, strand, false).run();

@@ -5,11 +5,11 @@
 
 namespace snaptrace {
 
-struct Growth {
+struct StrandLeak {
   StrandId strand{};
   Leak leak;
 };
 
-std::vector<Growth> find_growth(const Case& c);
+std::vector<StrandLeak> find_growth(const Case& c);
 
 }  // namespace snaptrace

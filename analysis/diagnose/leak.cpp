@@ -27,7 +27,7 @@ SiteLeaks leaks_by_site(const Case& c) {
     if (totals[id].allocated.bytes >= totals[busiest].allocated.bytes) busiest = id;
   });
   SiteLeaks leaks;
-  for (const Growth& growth : find_growth(c)) leaks[sites[growth.strand]] = growth.leak;
+  for (const StrandLeak& growth : find_growth(c)) leaks[sites[growth.strand]] = growth.leak;
   if (!is_clean_native_exit(c)) return leaks;
   c.activity.strands().for_each([&](StrandId id, const Strand& strand) {
     if (strand.held.count == 0 || c.trace.heaps[strand.heap].name == heap_name::kImported) return;

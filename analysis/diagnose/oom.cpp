@@ -27,7 +27,7 @@ Fill fill_at(const Case& c, const Oom& oom, HeapId id) {
     fill.device += states[c.sibling(id, name)].usage.bytes;
   fill.outside = excess(fill.device, std::max(fill.heap.reserved, fill.heap.usage.bytes));
   for (const Holding& holding : fill.heap.holdings) {
-    const Phase& phase = c.activity.strands()[c.activity.strand_of(holding.site)].phase;
+    const Doing& phase = c.activity.strands()[c.activity.strand_of(holding.site)].phase;
     if (phase.building || phase.updating) {
       fill.model += holding.usage.bytes;
     } else if (phase.forward) {

@@ -10,15 +10,11 @@
 #include <cstring>
 
 #include "proto/error.h"
+#include "proto/quantity.h"
 #include "proto/source_text.h"
 
 namespace snaptrace {
 namespace {
-
-std::string_view without_spaces(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
 
 std::optional<FindingKind> kind_named(std::string_view word) {
   for (size_t i = 0; i < kFindingKindNames.size(); ++i) {
@@ -59,23 +55,23 @@ void Suppressions::read(const std::string& path) {
   size_t number = 0;
   for (std::string_view line : split_lines(*text)) {
     ++number;
-    line = without_spaces(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+    line = trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
     if (line.empty() || line.starts_with('#')) continue;
     Rule rule{FindingKind::kLeak};
     const size_t colon = line.find(':');
-    const std::optional<FindingKind> kind = kind_named(without_spaces(line.substr(0, colon)));
+    const std::optional<FindingKind> kind = kind_named(trimmed(line.substr(0, colon)));
     if (kind && colon != line.npos && !line.substr(colon).starts_with("::")) {
       rule.kind = *kind;
-      line = without_spaces(line.substr(colon + 1));
+      line = trimmed(line.substr(colon + 1));
     }
     if (const size_t last = line.rfind(':'); last != line.npos && line.find("::") == line.npos) {
-      const std::string_view digits = without_spaces(line.substr(last + 1));
+      const std::string_view digits = trimmed(line.substr(last + 1));
       const auto [end, error] = std::from_chars(digits.begin(), digits.end(), rule.line);
       if (error != std::errc() || end != digits.end() || rule.line == 0) {
         throw Error(fmt::format("{}:{}: '{}' is neither KIND:PATTERN, such as leak:load_model, nor FILE:LINE",
                                 path, number, line));
       }
-      line = without_spaces(line.substr(0, last));
+      line = trimmed(line.substr(0, last));
     }
     if (line.empty()) throw Error(fmt::format("{}:{}: the pattern is missing", path, number));
     rule.glob = line;

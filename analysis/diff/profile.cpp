@@ -9,6 +9,7 @@
 #include "analysis/caveats.h"
 #include "analysis/tensors.h"
 #include "proto/paths.h"
+#include "proto/quantity.h"
 #include "proto/source_text.h"
 
 namespace snaptrace {
@@ -19,18 +20,13 @@ std::string absolute(const Trace& trace, std::string_view file) {
   return (std::filesystem::path(trace.header.directory) / file).lexically_normal();
 }
 
-std::string_view unindented(std::string_view line) {
-  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
-  return line.substr(0, line.find_last_not_of(" \t") + 1);
-}
-
 // Free of line numbers and folders, where there is text to go by.
 std::string call_path(const Frames& frames, StackId stack) {
   uint64_t hash = 0;
   for (const ResolvedFrame* frame : frames.folded(stack)) {
     if (frame->kind == FrameKind::kAutograd) continue;
     hash = content_hash(fmt::format("{} {} {} {} {}", hash, base_name(frame->file), frame->function,
-                                    unindented(frame->source), frame->function.empty() ? frame->address : 0));
+                                    trimmed(frame->source), frame->function.empty() ? frame->address : 0));
   }
   return std::to_string(hash);
 }
@@ -63,7 +59,7 @@ std::map<std::string, FileVersion> file_versions(const Trace& trace) {
     FileVersion& version = files[absolute(trace, path)] = {file.hash};
     if (!file.text) continue;
     for (const auto line : split_lines(std::string_view(*file.text).substr(0, limits::kSourceBytes))) {
-      version.lines.push_back(content_hash(unindented(line)));
+      version.lines.push_back(content_hash(trimmed(line)));
     }
   }
   return files;
@@ -86,7 +82,7 @@ Holder holder_of(const Frames& frames, const Group& group, GroupBy by, std::stri
   }
   if (by == GroupBy::kLine) {
     holder.line = own->line;
-    holder.source = unindented(own->source);
+    holder.source = trimmed(own->source);
   }
   return holder;
 }

@@ -53,7 +53,8 @@ void* find_next(const char* name, uintptr_t caller) {
   for_each_module([&](const dl_phdr_info& module) {
     const DynamicSection section(module);
     const bool global = index++ < startup_modules;
-    void* found = after_us ? section.find(name).address : nullptr;
+    const bool searched = after_us || (caller == 0 && !section.is_ours());
+    void* found = searched ? section.find(name).address : nullptr;
     after_us = after_us || section.is_ours();
     if (!found) return false;
     const std::string_view soname = section.soname();

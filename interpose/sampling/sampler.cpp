@@ -54,7 +54,9 @@ void Sampler::watch(HeapId heap, std::string_view raw_uuid, bool has_context) {
     }
     self->off_ = true;
     self->progress_.raise();
-    for (;;) pause();  // having been counted, it must stay
+    // Having been counted, it must stay as long as the keeper, but not keep the process alive after it.
+    while (!self->output_.ring().closed()) self->wake_.wait(self->wake_.value(), kPatienceMilliseconds);
+    return nullptr;
   };
   if (start_thread(run_thread, this) != 0) off_ = true;
 }

@@ -145,6 +145,7 @@ bool bind_libunwind() {
 }
 
 void* load_now(void*) {
+  const ForkGate gate;
   try {
     state = bind_libunwind() ? State::kLoaded : State::kFailed;
   } catch (const std::bad_alloc&) {

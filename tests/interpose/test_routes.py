@@ -112,6 +112,12 @@ def test_two_runtimes_in_one_process_each_keep_their_callers(tmp_path):
     assert (device["allocations"], device["peak_bytes"]) == (2, 300)
 
 
+def test_a_driver_that_is_preloaded_ahead_of_us_is_still_asked(tmp_path):
+    env = {"LD_PRELOAD": f"{rig.SIMULATOR}/libcuda.so.1 {rig.LIBRARY}"}
+    record(tmp_path, PROGRAMS / "runtime_static", env=env)
+    assert [device.capacity for device in recording.only_trace(tmp_path).definitions.devices] == [16 << 30]
+
+
 def test_probes_for_cuda_find_nothing_where_there_is_none(tmp_path):
     script = """
 import ctypes

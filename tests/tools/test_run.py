@@ -171,3 +171,13 @@ def test_info_shows_the_machine():
     )
     assert ours["driver_version"] and ours["devices"][0]["used_bytes"] is not None
     assert "host tensors only" in rig.run(rig.SNAPTRACE, "info", env={"CUDA_VISIBLE_DEVICES": ""}).stdout
+
+
+def test_source_stays_out_however_the_setting_is_spelt(tmp_path):
+    script = tmp_path / "private.py"
+    script.write_text("import ctypes as c\nc.CDLL('libcudart.so.13').cudaMalloc(c.byref(c.c_void_p()), 5)\n")
+    command = (rig.SNAPTRACE, "run", "-o", tmp_path, "--", rig.python("3.12"), script)
+    assert "c_void_p" not in rig.run(rig.SIMGPU, *command, env={"SNAPTRACE_SOURCE": " Off"}).stderr
+    script.unlink()
+    (entry,) = rig.heap(rig.report(tmp_path), "device")["at_peak"]
+    assert [frame["source"] for frame in entry["frames"] if frame["file"] == str(script)] == [""]

@@ -13,6 +13,7 @@
 #include "tools/check/budgets.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
+#include "tools/diagnose/findings.h"
 #include "tools/diff/changes.h"
 #include "tools/inputs.h"
 #include "tools/text.h"
@@ -242,8 +243,7 @@ Command check_command() {
                      s.budgets.tolerance = parse_tolerance(text);
                      s.has_tolerance = true;
                    }},
-                  {"--suppressions", "FILE", "Leaks that do not count, as for diagnose",
-                   [&s](const std::string& path) { s.suppressions.read(path); }},
+                  suppressions_option(s.suppressions),
                   flag_option("--allow-incomplete", "Let incomplete traces pass, with a warning",
                               s.allow_incomplete),
                   heap_option(s.heaps),

@@ -10,6 +10,7 @@
 #include "tools/cut/excerpt.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
+#include "tools/source_setting.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 
@@ -47,6 +48,7 @@ Moment locate(Trace& trace, const When& when) {
 }
 
 void cut(Trace& trace, const Settings& settings) {
+  if (settings.output == "-") throw Error("a trace cannot go to standard output; give -o a file name");
   Replay replay(trace);
   replay.skip_to();
   const Moment first = replay.start();
@@ -80,8 +82,7 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
   if (std::error_code error; std::filesystem::equivalent(paths[0], settings.output, error)) {
     throw Error(fmt::format("{} is the trace itself; give -o another name", settings.output));
   }
-  const BatchOptions options{
-      .symbolize = {.source = variable("SNAPTRACE_SOURCE") != "0", .user_requested = false}};
+  const BatchOptions options{.symbolize = {.source = source_is_wanted(), .user_requested = false}};
   const auto failures = process_traces(paths, options, [&](Trace& trace, const ProgressCallback&) {
     cut(trace, settings);
     return [] {};

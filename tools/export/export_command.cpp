@@ -84,7 +84,8 @@ std::string choose_heaps(const Trace& trace, const HeapFilter& filter, bool one_
   if (one_name) {
     const auto interest = [&](const HeapSummary& row) {
       const Heap& heap = trace.heaps[row.id];
-      return std::tuple(heap.device != kHost, heap.parent != HeapId{}, heap.name == heap_name::kDevice);
+      return std::tuple(heap.device != kHost, heap.parent != HeapId{}, heap.name == heap_name::kDevice,
+                        row.totals.peak);
     };
     const std::string& name = trace.heaps[std::ranges::max_element(heaps, {}, interest)->id].name;
     std::erase_if(heaps, [&](const HeapSummary& row) { return trace.heaps[row.id].name != name; });

@@ -59,15 +59,15 @@ class Perfetto : public Exporter {
         track = add_track(process, fmt::format("regions of thread {}", input.trace.threads[id].tid), false);
       return track;
     };
-    for_each_row(input, [&](const Row& row) {
+    for_each_row(input, [&](const EventRow& row) {
       switch (row.shape) {
-        case Row::Shape::kChange: break;  // the counters have it
-        case Row::Shape::kInstant: add_instant(input.frames, row, events); break;
-        case Row::Shape::kBegin:
+        case EventRow::Shape::kChange: break;  // the counters have it
+        case EventRow::Shape::kInstant: add_instant(input.frames, row, events); break;
+        case EventRow::Shape::kBegin:
           write_event(regions_of(row.thread), row.at.time, kTypeBegin,
                       [&](pbf_writer& event) { event.add_string(kEventName, printable(row.label)); });
           break;
-        case Row::Shape::kEnd:
+        case EventRow::Shape::kEnd:
           write_event(regions_of(row.thread), row.at.time, kTypeEnd, [](pbf_writer&) {});
           break;
       }
@@ -154,7 +154,7 @@ class Perfetto : public Exporter {
                      process_name(input.trace.header), count_text(heap.merged, "change"), title));
   }
 
-  void add_instant(const Frames& frames, const Row& row, Track track) {
+  void add_instant(const Frames& frames, const EventRow& row, Track track) {
     const Trace& trace = frames.trace();
     const Site& site = trace.sites[row.site];
     write_event(track, row.at.time, kTypeInstant, [&](pbf_writer& event) {

@@ -19,7 +19,7 @@ std::string_view cause_of_free(const Event& cause) {
 
 class RowMaker : public LedgerObserver {
  public:
-  RowMaker(const ExportInput& input, const Ledger& ledger, const std::function<void(const Row&)>& visit)
+  RowMaker(const ExportInput& input, const Ledger& ledger, const std::function<void(const EventRow&)>& visit)
       : trace_(input.trace), ledger_(ledger), visit_(visit), chosen_(input.trace.heaps.size()) {
     for (const HeapSummary& heap : input.summary.heaps) chosen_[raw(heap.id)] = true;
   }
@@ -39,7 +39,7 @@ class RowMaker : public LedgerObserver {
 
   void applied(const Event& event) override {
     const Moment now = ledger_.state().now;
-    constexpr Row::Shape kInstant = Row::Shape::kInstant;
+    constexpr EventRow::Shape kInstant = EventRow::Shape::kInstant;
     switch (event.kind) {
       case EventKind::kFailure: fail(event); break;
       case EventKind::kCreateContext:
@@ -49,22 +49,22 @@ class RowMaker : public LedgerObserver {
       case EventKind::kFinalize: visit_({kInstant, "python_shutdown", now}); break;
       case EventKind::kMark: named(kInstant, "mark", event, trace_.strings[event.text()]); break;
       case EventKind::kRegionBegin:
-        named(Row::Shape::kBegin, "region_begin", event, region_path(trace_, event.label()));
+        named(EventRow::Shape::kBegin, "region_begin", event, region_path(trace_, event.label()));
         break;
       case EventKind::kRegionEnd:
-        named(Row::Shape::kEnd, "region_end", event, region_path(trace_, event.label()));
+        named(EventRow::Shape::kEnd, "region_end", event, region_path(trace_, event.label()));
         break;
       default: break;
     }
   }
 
  private:
-  void named(Row::Shape shape, std::string_view kind, const Event& event, std::string_view label) {
+  void named(EventRow::Shape shape, std::string_view kind, const Event& event, std::string_view label) {
     visit_(
         {.shape = shape, .kind = kind, .at = ledger_.state().now, .label = label, .thread = event.thread()});
   }
 
-  void visit_if_chosen(Row row) {
+  void visit_if_chosen(EventRow row) {
     const HeapId heap = ledger_.sites()[row.site].heap;
     if (!chosen_[raw(heap)]) return;
     row.at = ledger_.state().now;
@@ -73,25 +73,26 @@ class RowMaker : public LedgerObserver {
   }
 
   void change(std::string_view kind, const Block& block, std::string_view label) {
-    visit_if_chosen({Row::Shape::kChange, kind, {}, block.site, block.address, block.size, nullptr, label});
+    visit_if_chosen(
+        {EventRow::Shape::kChange, kind, {}, block.site, block.address, block.size, nullptr, label});
   }
 
   void fail(const Event& event) {
     const bool no_memory = event.address == kOutOfMemoryCode;
     const std::string label = no_memory ? "" : "error " + std::to_string(event.address);
     const char* kind = ledger_.is_oom(event) ? "oom" : no_memory ? "pool_retry" : "error";
-    visit_if_chosen({Row::Shape::kInstant, kind, {}, event.site(), {}, event.bytes(), nullptr, label});
+    visit_if_chosen({EventRow::Shape::kInstant, kind, {}, event.site(), {}, event.bytes(), nullptr, label});
   }
 
   const Trace& trace_;
   const Ledger& ledger_;
-  const std::function<void(const Row&)>& visit_;
+  const std::function<void(const EventRow&)>& visit_;
   std::vector<bool> chosen_;
 };
 
 }  // namespace
 
-void for_each_row(const ExportInput& input, const std::function<void(const Row&)>& visit) {
+void for_each_row(const ExportInput& input, const std::function<void(const EventRow&)>& visit) {
   Replay replay(input.trace, input.progress);
   RowMaker maker(input, replay.ledger(), visit);
   maker.list_earlier_blocks();

@@ -6,7 +6,7 @@
 
 namespace snaptrace {
 
-struct Row {
+struct EventRow {
   enum class Shape {
     kChange,  // of a heap's live blocks
     kInstant,
@@ -26,6 +26,6 @@ struct Row {
 };
 
 // Replays the trace, and visits what concerns the chosen heaps or the whole process.
-void for_each_row(const ExportInput& input, const std::function<void(const Row&)>& visit);
+void for_each_row(const ExportInput& input, const std::function<void(const EventRow&)>& visit);
 
 }  // namespace snaptrace

@@ -76,7 +76,7 @@ void write_table(const ExportInput& input, const TableSyntax& syntax, ExportOutp
   Table<SiteId, std::string> sites;
   sites.grow_to(trace.sites.size());
 
-  for_each_row(input, [&](const Row& row) {
+  for_each_row(input, [&](const EventRow& row) {
     std::string& site = sites[row.site];
     if (site.empty()) site = site_cells(input.frames, row.site, syntax);
     const bool pool = row.heap && trace.heaps[trace.sites[row.site].heap].parent != HeapId{};

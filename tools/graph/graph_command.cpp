@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "proto/error.h"
+#include "symbolizer/atomic_file.h"
 #include "tools/batch.h"
 #include "tools/child.h"
 #include "tools/describe.h"
@@ -62,10 +63,10 @@ Drawing draw_first(const std::vector<std::string>& paths, const Settings& settin
                           paths.size() == 1 ? paths[0] + " has" : "these traces have"));
 }
 
-void save(const std::string& path, const std::string& text) {
-  std::ofstream file(path);
-  if (!(file << text << std::flush))
-    throw Error(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+void save(const std::string& path, std::string_view text) {
+  AtomicFile file(path, 0666);
+  file.write(text);
+  file.commit();
 }
 
 void lay_out(const Drawing& drawing, const std::string& format, const std::string& output) {

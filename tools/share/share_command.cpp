@@ -4,6 +4,7 @@
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/share/send.h"
+#include "tools/source_setting.h"
 
 namespace snaptrace {
 
@@ -23,6 +24,7 @@ Command share_command() {
                   text_option("--code", "CODE", "Default: $CROC_SECRET, or a new one", settings->send.code),
                   all_runs_option(settings->all_runs)},
       .run = [settings](const std::vector<std::string>& paths) {
+        settings->send.no_source = settings->send.no_source || !source_is_wanted();
         return send_traces(find_traces(paths, settings->all_runs), settings->send);
       }};
 }

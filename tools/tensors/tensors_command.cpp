@@ -26,7 +26,7 @@ struct Settings {
 };
 
 struct HeapTensors {
-  HeapMoment moment;
+  TensorRequest moment;
   std::array<Bytes, kCategoryNames.size()> categories{};  // of the whole heap
   Bytes bytes;
   std::vector<Tensor> tensors;  // those asked for
@@ -39,7 +39,7 @@ struct Listing {
 
 Listing list_tensors(Trace& trace, const Settings& settings, const ProgressCallback& progress) {
   const Summary summary = asked_summary(trace, settings.report, progress);
-  std::vector<HeapMoment> requests;
+  std::vector<TensorRequest> requests;
   for (const HeapSummary& row : summary.heaps) {
     if (row.asked && holds_tensors(trace, row.id)) requests.push_back({row.id, row.asked->at});
   }
@@ -197,7 +197,7 @@ ExitStatus print_json(const std::vector<std::string>& paths, const Settings& set
     json.key("processes").array(processes, [&](const ProcessJson& process) {
       json.verbatim(process.process);
     });
-    json.key("errors").array(errors);
+    json.key("unreadable").array(errors);
   });
   write_text(stdout, json.take() + '\n');
   return errors.empty() ? kFine : kFailed;

@@ -101,7 +101,7 @@ void analyse(Trace& trace, const Frames& frames, const Summary& summary, uint64_
   } else if (which == 4) {
     digest_process(trace, [](const Frames&, const Group&) { return std::string(); });
   } else if (which == 5) {
-    std::vector<HeapMoment> moments;
+    std::vector<TensorRequest> moments;
     for (const HeapSummary& heap : summary.heaps) moments.push_back({heap.id, heap.peak.at});
     tensors_at(trace, moments);
   } else {
