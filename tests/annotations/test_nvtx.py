@@ -1,5 +1,7 @@
 """NVTX's ranges as regions, through NVIDIA's own headers and through PyTorch."""
 
+import os
+
 import pytest
 import rig
 from annotating import MIB, PROGRAMS, held, mib_by_region, run, script
@@ -11,7 +13,10 @@ def ranges(tmp_path_factory):
     (include,) = (rig.CACHE / "torch").glob("lib/*/site-packages/nvidia/cu13/include")
     program = tmp_path_factory.mktemp("nvtx") / "ranges"
     (runtime,) = rig.SIMULATOR.rglob("libcudart.so.13")
-    rig.run("cc", "-I", include, PROGRAMS / "ranges.c", runtime, "-ldl", "-o", program)
+    # They lack crt/, which a toolkit or the cache has.
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    flags = [f"-I{include}", f"-I{rig.CACHE}/cuda/include", f"-I{toolkit}/include"]
+    rig.run("cc", *flags, PROGRAMS / "ranges.c", runtime, "-ldl", "-o", program)
     return program
 
 

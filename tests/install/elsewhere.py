@@ -37,7 +37,7 @@ class Elsewhere:
             f"""
             rm -rf traces
             simulator/simgpu {tools}/snaptrace run -o traces -- {python} job.py
-            {tools}/snaptrace-symbolize traces
+            {tools}/snaptrace-symbolize traces >&2
             {tools}/snaptrace report traces --by region --format json
             """,
             **options,

@@ -30,7 +30,7 @@ READERS = {
 @pytest.fixture(scope="module")
 def hung(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hung")
-    with Puppet(folder) as job:
+    with Puppet(folder, RANK="0") as job:
         job.do("weights 123", "cache 2000")
         (path,) = rig.traces(folder)
         eventually(lambda: any(event.kind == tracefile.FAILURE for event in tracefile.Trace(path).events))
@@ -44,6 +44,11 @@ def test_a_command_sees_the_last_call_of_a_hung_program(hung, command):
     result = rig.run(rig.SNAPTRACE, command, hung, *arguments, status=None)
     assert result.returncode in (0, 2) and expected in result.stdout, result.stderr
     assert hung.stat().st_ino == inode
+
+
+def test_a_hung_programs_trace_can_be_viewed(hung, tmp_path):
+    rig.run(rig.SNAPTRACE, "view", hung, "-o", tmp_path / "page.html")
+    assert "still running" in (tmp_path / "page.html").read_text()
 
 
 def test_a_hung_programs_trace_can_be_cut(hung, tmp_path):
