@@ -29,8 +29,10 @@ def test_the_demo_prints_what_is_shown():
 def test_the_tour(tmp_path):
     shutil.copy(rig.ROOT / "examples/train.py", tmp_path)
     (tour,) = [block for block in blocks("sh") if "snaptrace run" in block]
-    path = os.pathsep.join([str(rig.BUILD / "bin"), str(rig.TORCH_PYTHON.parent), os.environ["PATH"]])
-    result = rig.run(rig.SIMGPU, "bash", "-ec", tour, env={"PATH": path}, cwd=tmp_path)
+    (tmp_path / "python").write_text(f'#!/bin/sh\nexec "{rig.SIMGPU}" "{rig.TORCH_PYTHON}" "$@"\n')
+    (tmp_path / "python").chmod(0o755)
+    path = os.pathsep.join([str(rig.BUILD / "bin"), str(tmp_path), os.environ["PATH"]])
+    result = rig.run("bash", "-ec", tour, env={"PATH": path}, cwd=tmp_path)
     assert "train.py:" in result.stdout
     assert "blocks" in result.stdout, "the modules' names"
     assert "train.py" in (tmp_path / "page.html").read_text()

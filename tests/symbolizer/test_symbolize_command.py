@@ -22,10 +22,11 @@ def trace(program, tmp_path):
 
 
 def test_it_only_adds_and_a_second_run_touches_nothing(program, trace):
-    recorded = trace.read_bytes()
+    recorded = tracefile.Trace(trace).chunks
     symbolize(trace)
     first, saved = trace.stat(), trace.read_bytes()
-    assert saved.startswith(recorded)
+    header, _summary, *rest = tracefile.Trace(trace).chunks
+    assert [header, *rest][: len(recorded)] == recorded
     assert first.st_mode & 0o777 == 0o600
     assert "nothing to add" in symbolize(trace).stdout
     assert (trace.stat().st_ino, trace.stat().st_mtime_ns) == (first.st_ino, first.st_mtime_ns)

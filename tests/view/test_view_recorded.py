@@ -7,6 +7,14 @@ JOB = rig.BUILD / "tests/interpose/processes", "long-job"
 MACHINE = {"SIMGPU_CONTEXT": "300M", "SIMGPU_FOREIGN": "1G"}
 
 
+def assert_same_owners(page, heap):
+    """The page shortens long paths, so folders are left out."""
+    shown, expected = (
+        sorted((k.split("/")[-1], v) for k, v in d.items()) for d in (owners(page), reported(heap))
+    )
+    assert shown == expected
+
+
 def test_a_training_run(view, tmp_path):
     train = rig.TORCH_PYTHON, rig.ROOT / "examples/train.py", "--steps", 2
     rig.run(rig.SIMGPU, rig.SNAPTRACE, "run", "--torch", "modules", "-o", tmp_path, "--", *train, env=MACHINE)
@@ -25,7 +33,7 @@ def test_a_training_run(view, tmp_path):
     )
     for by in ("line", "op", "category"):
         page.select_option("#grouping", by)
-        assert owners(page) == reported(rig.heap(rig.report(tmp_path, "--by", by), "torch.cuda"))
+        assert_same_owners(page, rig.heap(rig.report(tmp_path, "--by", by), "torch.cuda"))
     page.select_option("#grouping", "module")
     tensors = rig.snaptrace_json("tensors", tmp_path, "--top", 0)["tensors"]
     assert owners(page)["head"] == size(sum(t["bytes"] for t in tensors if t["module"] == "head"))
@@ -64,7 +72,7 @@ def test_a_capped_trace_shows_the_peak_that_came_before_its_detail(view, tmp_pat
     page = view(tmp_path, "--detail", 5000)
     assert "Detail begins at" in page.text_content("#detail")
     assert moment(page).startswith("8.00 GiB in 1 block") and moment(page).endswith("the peak")
-    assert owners(page) == reported(rig.heap(rig.report(tmp_path), "device"))
+    assert_same_owners(page, rig.heap(rig.report(tmp_path), "device"))
     page.click("#flame >> text=in long_job")
     assert any("// the early peak" in code and held == "8.00 GiB" for held, _, code in rows(page, ".line"))
     box = page.locator("#cursor").bounding_box()
@@ -73,4 +81,4 @@ def test_a_capped_trace_shows_the_peak_that_came_before_its_detail(view, tmp_pat
     page.keyboard.press("o")
     assert "out of memory" in moment(page)
     page.keyboard.press("e")
-    assert owners(page) == reported(rig.heap(rig.report(tmp_path, "--at", "end"), "device"))
+    assert_same_owners(page, rig.heap(rig.report(tmp_path, "--at", "end"), "device"))

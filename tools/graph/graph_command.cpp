@@ -75,9 +75,9 @@ void lay_out(const Drawing& drawing, const std::string& format, const std::strin
         number_text(drawing.nodes), number_text(kMostNodesLaidOut)));
   }
   const Descriptor source(memfd_create("graph.dot", 0));
-  if (!source) throw Error(fmt::format("cannot hand the graph to Graphviz: {}", std::strerror(errno)));
+  if (!source || !write_all(source.get(), drawing.dot))
+    throw Error(fmt::format("cannot hand the graph to Graphviz: {}", std::strerror(errno)));
   const std::string path = fmt::format("/proc/self/fd/{}", source.get());
-  save(path, drawing.dot);
   const ChildResult result = run_child({"dot", "-T" + format, "-o" + output, path});
   if (result.start_error != 0) {
     throw Error(fmt::format("cannot run Graphviz's dot: {}; install graphviz, or write a .dot file",

@@ -46,12 +46,11 @@ Suppressed suppressed_in(const RankProfile& profile, const Frames& frames, const
 }
 
 int view(const Settings& settings, const std::vector<std::string>& paths) {
-  if (settings.output == "-" || lower_case(settings.output).ends_with(kTraceSuffix)) {
-    throw Error(settings.output + ": the page would replace a trace, or go to no file; give -o another name");
-  }
+  if (settings.output == "-") throw Error("the page cannot go to standard output; give -o a file name");
   for (const std::string& path : paths) {
     std::error_code missing;
-    if (std::filesystem::equivalent(path, settings.output, missing))
+    if (lower_case(settings.output).ends_with(kTraceSuffix) ||
+        std::filesystem::equivalent(path, settings.output, missing))
       throw Error(settings.output + ": the page would replace this trace; give -o another name");
   }
   AtomicFile file(settings.output, 0666);
