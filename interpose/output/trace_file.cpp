@@ -47,7 +47,7 @@ int TraceFile::create(const std::string& folder, const std::string& stem, bool s
   make_folders(folder);
   // Pids repeat: after exec, and in every container.
   for (int attempt = 1;; ++attempt) {
-    path_ = folder + "/" + stem;
+    path_.assign(folder).append("/").append(stem);
     if (attempt > 1) path_ += "-" + std::to_string(attempt);
     path_ += kTraceSuffix;
     if (const int error = create_at_path(); error != EEXIST) return error;

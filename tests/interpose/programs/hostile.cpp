@@ -161,9 +161,9 @@ void constructor_waits_for_thread(char** arguments) {
 }
 
 void look_up_on_threads(char**) {
-  std::vector<std::jthread> threads;
-  for (int t = 0; t < 8; ++t) {
-    threads.emplace_back([] {
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([] {
       for (int i = 0; i < 1000; ++i) {
         EXPECT(dlsym(RTLD_NEXT, "getpid") == reinterpret_cast<void*>(getpid));
         EXPECT(reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "cudnnChained"))() == 11);

@@ -130,9 +130,9 @@ void long_job(char** arguments) {
 }
 
 void race_for_addresses(char**) {
-  std::vector<std::jthread> threads;
-  for (int t = 0; t < 4; ++t) {
-    threads.emplace_back([] {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([] {
       for (int i = 0; i < 100'000; ++i) allocate_and_free(512);
     });
   }

@@ -73,7 +73,8 @@ void random_stacks(unsigned seed) {
   std::mt19937_64 random(seed);
   for (int i = 0; i < 1500; ++i) {
     // Few enough paths that most recur, and share long stretches with others.
-    const uint64_t path = random() % 4 << 2 * (random() % 8) | random() % 4 << 2 * (random() % 8);
+    uint64_t path = 0;
+    for (int turn = 0; turn < 2; ++turn) path |= random() % 4 << 2 * (random() % 8);
     descend(path, static_cast<int>(6 + random() % 3));
   }
 }
