@@ -1,6 +1,7 @@
 // The `report` command: its options, and a report for each trace.
 #include <memory>
 
+#include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
 #include "tools/report.h"
@@ -24,10 +25,13 @@ Command report_command() {
                       all_frames_option(report.all_frames), all_runs_option(settings->all_runs),
                       format_option(report.format)},
           .run = [settings](const std::vector<std::string>& paths) {
-            return print_each(stdout, find_traces(paths, settings->all_runs), {}, settings->report.format,
-                              [&](Trace& trace, const ProgressCallback& progress) {
-                                return render_report(trace, settings->report, progress);
-                              });
+            HeapMatch match(settings->report.heaps);
+            return match.checked(print_each(stdout, find_traces(paths, settings->all_runs), {},
+                                            settings->report.format,
+                                            [&](Trace& trace, const ProgressCallback& progress) {
+                                              match.look_at(trace);
+                                              return render_report(trace, settings->report, progress);
+                                            }));
           }};
 }
 

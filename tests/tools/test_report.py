@@ -108,7 +108,10 @@ def test_filters(training):
         "device",
     ]
     assert [h["name"] for h in rig.report(training, "--heap", "Pinned")["heaps"]] == ["pinned"]
-    assert "it has torch.cuda on GPU 0" in rig.run(rig.SNAPTRACE, "report", training, "--heap", "nope").stderr
+    mistyped = (training, "--heap", "nope")
+    assert "it has torch.cuda on GPU 0" in rig.run(rig.SNAPTRACE, "report", *mistyped, status=1).stderr
+    for command in "lines", "tensors":
+        assert "no heap matches" in rig.run(rig.SNAPTRACE, command, *mistyped, status=1).stderr
 
 
 def test_text_tells_the_story_in_order_and_folds_the_framework(training):

@@ -12,6 +12,7 @@
 #include "proto/paths.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
+#include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/lines/listing.h"
 #include "tools/listing.h"
@@ -185,13 +186,16 @@ int lines(Settings& s, const std::vector<std::string>& operands) {
     }
   }
   std::atomic<bool> found = false;
-  const ExitStatus status = print_each(
-      stdout, find_traces(paths, s.all_runs), {}, s.format,
-      [&](Trace& trace, const ProgressCallback& progress) { return render(trace, s, progress, found); });
+  HeapMatch match(s.heaps);
+  const ExitStatus status = print_each(stdout, find_traces(paths, s.all_runs), {}, s.format,
+                                       [&](Trace& trace, const ProgressCallback& progress) {
+                                         match.look_at(trace);
+                                         return render(trace, s, progress, found);
+                                       });
   if (!found && !s.target.empty() && status == kFine) {
     throw Error(fmt::format("no file or function '{}' is in the stacks of these heaps", s.target));
   }
-  return status;
+  return match.checked(status);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "analysis/op_graph.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
+#include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
 #include "tools/report.h"
@@ -182,9 +183,10 @@ ProcessJson listing_json(const Frames& frames, const Listing& listing, const Rep
 }
 
 // The tensors of all processes are one list, which print_each has no place for.
-ExitStatus print_json(const std::vector<std::string>& paths, const Settings& settings) {
+ExitStatus print_json(const std::vector<std::string>& paths, const Settings& settings, HeapMatch& match) {
   std::vector<ProcessJson> processes;
   const auto errors = process_traces(paths, {}, [&](Trace& trace, const ProgressCallback& progress) {
+    match.look_at(trace);
     const Listing listing = list_tensors(trace, settings, progress);
     return
         [&, result = listing_json(Frames(trace), listing, settings.report)] { processes.push_back(result); };
@@ -224,12 +226,15 @@ Command tensors_command() {
                       all_runs_option(settings->all_runs), format_option(report.format)},
           .run = [settings](const std::vector<std::string>& operands) {
             const std::vector<std::string> paths = find_traces(operands, settings->all_runs);
-            if (settings->report.format == Format::kJson) return print_json(paths, *settings);
-            return print_each(stdout, paths, {}, Format::kText,
-                              [&](Trace& trace, const ProgressCallback& progress) {
-                                const Listing listing = list_tensors(trace, *settings, progress);
-                                return listing_text(Frames(trace), listing, settings->report);
-                              });
+            HeapMatch match(settings->report.heaps);
+            if (settings->report.format == Format::kJson)
+              return match.checked(print_json(paths, *settings, match));
+            return match.checked(print_each(
+                stdout, paths, {}, Format::kText, [&](Trace& trace, const ProgressCallback& progress) {
+                  match.look_at(trace);
+                  const Listing listing = list_tensors(trace, *settings, progress);
+                  return listing_text(Frames(trace), listing, settings->report);
+                }));
           }};
 }
 
