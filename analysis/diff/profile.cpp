@@ -70,7 +70,8 @@ std::map<std::string, FileVersion> file_versions(const Trace& trace) {
 Holder holder_of(const Frames& frames, const Group& group, GroupBy by, std::string name) {
   const Site& site = frames.trace().sites[group.site()];
   const ResolvedFrame* own = frames.digest(site.stack).own;
-  Holder holder{.name = name, .function = std::move(name), .usage = group.usage};
+  Holder holder{.name = std::move(name), .usage = group.usage};
+  holder.function = holder.name;
   if (by == GroupBy::kThread) holder.function = frames.trace().threads[site.thread].name;
   if (by == GroupBy::kFoldedStack) holder.function = call_path(frames, site.stack);
   if (!own || (by != GroupBy::kLine && by != GroupBy::kFunction && by != GroupBy::kFile)) return holder;
