@@ -10,12 +10,14 @@ from pathlib import Path
 import bench_modules
 import bench_native
 import bench_pytorch
+import bench_viewer
 
 GROUPS = {
     "pytorch": bench_pytorch.rows,
     "modules": bench_modules.rows,
     "native": bench_native.rows,
     "reading": bench_native.reading_rows,
+    "viewer": bench_viewer.rows,
     "dwarf": bench_native.dwarf_rows,
     "soak": bench_native.soak_rows,
     "long-pytorch": bench_pytorch.long_rows,
