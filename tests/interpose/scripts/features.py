@@ -26,7 +26,7 @@ for step in range(3):
 try:
     torch.empty(1 << 40, device="cuda")  # too much
 except RuntimeError as error:
-    assert "out of memory" in str(error)
+    assert isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 if native:
     graph = torch.cuda.CUDAGraph()
