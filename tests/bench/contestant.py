@@ -4,6 +4,7 @@ usage: contestant.py off|all|python    how PyTorch's own recorder is set
 """
 
 import json
+import re
 import sys
 import time
 from pathlib import Path
@@ -12,9 +13,12 @@ import torch
 from torch import nn
 
 
-def memory(field):
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.split(field + ":")[1].split()[0])
+def memory():
+    """Anonymous memory and snaptrace's own mappings. Other files' pages come and go with the page cache."""
+    smaps = Path("/proc/self/smaps").read_text()
+    ours = re.findall(r"(?:libsnaptrace\.so|\.ring)\n(?:.*\n)*?Rss: +(\d+)", smaps)
+    anonymous = re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]
+    return 1024 * sum(map(int, [anonymous, *ours]))
 
 
 def step():
@@ -43,4 +47,4 @@ for request in sys.stdin:
         torch.cuda.memory._dump_snapshot(argument.strip())
     seconds = time.perf_counter() - start
     answer = {"seconds": seconds, "tensors": tensors() - before, "total": tensors()}
-    print(json.dumps(answer | {"rss": memory("VmRSS"), "peak_rss": memory("VmHWM")}), flush=True)
+    print(json.dumps(answer | {"rss": memory()}), flush=True)

@@ -10,6 +10,7 @@ TOOLCHAIN = rig.CACHE / "toolchain"
 OLD_GLIBC = TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64"
 # Both builds of the tools have the same sources, so the second is nearly free.
 SHARED_OBJECTS = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_DIR": rig.CACHE / "ccache"}
+SHARED_OBJECTS["CXX"] = "/usr/bin/x86_64-linux-gnu-g++"  # or each Python would name its own
 
 
 @pytest.fixture(scope="module")
