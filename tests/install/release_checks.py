@@ -32,7 +32,7 @@ def unpacked(dist, tmp_path_factory):
 def pip_install(folder, version, *arguments, **options):
     rig.run(rig.python(version), "-m", "venv", "--without-pip", folder / "venv")
     python = folder / "venv/bin/python"
-    rig.run(rig.python("3.12"), "-m", "pip", "--python", python, "install", *arguments, **options)
+    rig.run(rig.python(version), "-m", "pip", "--python", python, "install", *arguments, **options)
     place = Elsewhere(folder)
     place.main_job(folder / "venv", python, bare=True)
     assert (folder / "venv/include/snaptrace.h").exists()
