@@ -48,7 +48,7 @@ def heat(folder, order):
         "pytorch python": Contestant("python"),
     }
     for stacks in "all", "python":
-        contestants[stacks] = Contestant(env=traced(folder / stacks, SNAPTRACE_STACKS=stacks))
+        contestants[stacks] = Contestant(env=traced(folder / stacks, SNAPTRACE_STACKS=stacks, RANK=0))
     for contestant in contestants.values():
         contestant.ask(f"steps {TURN_STEPS}")
     added = {name: [] for name in contestants}
