@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "analysis/main_heap.h"
 #include "analysis/tensor_lives.h"
 #include "proto/error.h"
 
@@ -182,15 +183,14 @@ class GraphBuilder : public TensorLives {
   std::string backward_module_;
 };
 
-// The heap of tensors with the highest peak, a GPU's if there is one.
-HeapId main_heap(Trace& trace) {
+HeapId main_tensor_heap(Trace& trace) {
   HeapId best{};
-  std::pair<bool, Bytes> highest;
+  HeapMerit highest;
   for (const HeapSummary& row : summarize(trace).heaps) {
-    const std::pair rank(trace.heaps[row.id].device != kHost, row.totals.peak);
-    if (!holds_tensors(trace, row.id) || rank <= highest) continue;
+    const HeapMerit merit = heap_merit(trace.heaps[row.id], row.totals.peak);
+    if (!holds_tensors(trace, row.id) || merit <= highest) continue;
     best = row.id;
-    highest = rank;
+    highest = merit;
   }
   return best;
 }
@@ -212,7 +212,7 @@ bool has_ops(const Trace& trace) {
 }
 
 OpGraph op_graph(Trace& trace, std::optional<size_t> step, const ProgressCallback& progress) {
-  OpGraph graph{.heap = main_heap(trace)};
+  OpGraph graph{.heap = main_tensor_heap(trace)};
   const std::vector<Step> steps = find_steps(trace, graph.heap, progress);
   if (steps.empty() || graph.heap == HeapId{})
     throw Error(fmt::format("{}: no operator ran on recorded memory", trace.path));

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "analysis/main_heap.h"
+
 namespace snaptrace {
 namespace {
 
@@ -95,14 +97,14 @@ RankTable tabulate_ranks(const std::vector<DigestedProcess>& processes,
                          const std::function<bool(const Heap&)>& admits) {
   RankTable table;
   std::map<uint32_t, std::vector<const DigestedProcess*>> by_rank;
-  std::tuple<bool, bool, Bytes> best;
+  HeapMerit best;
   for (const DigestedProcess& process : processes) {
     if (!process.header.rank) continue;
     by_rank[*process.header.rank].push_back(&process);
     table.world_size = std::max<uint64_t>(
         {table.world_size, process.header.world_size.value_or(0), uint64_t{*process.header.rank} + 1});
     for (const HeapRow& heap : process.digest.heaps) {
-      const std::tuple merit(heap.device != kHost, heap.pool, heap.peak);
+      const HeapMerit merit = heap_merit(heap.name, heap.device, heap.pool, heap.peak);
       if (!admits({heap.name, heap.device}) || (merit <= best && !table.heap.empty())) continue;
       best = merit;
       table.heap = heap.name;

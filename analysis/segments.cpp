@@ -9,11 +9,6 @@ namespace {
 
 constexpr Bytes kSmallSegment{2 << 20};  // also the page of a small expandable segment
 
-// The binary that made the call.
-ModuleId caller_of(const Trace& trace, const Site& site) {
-  return trace.frames[trace.stacks[site.stack].frame].module;
-}
-
 void sort_by_address(std::vector<Block>& blocks) { std::ranges::sort(blocks, {}, &Block::address); }
 
 void add_ranges(const std::vector<Block>& ranges, bool torch, std::vector<Segment>& segments) {
@@ -57,31 +52,37 @@ Bytes Segment::largest_hole() const {
   return holes.empty() ? Bytes{} : std::ranges::max(holes, {}, &Hole::size).size;
 }
 
-SegmentMap segment_map(const Trace& trace, const LedgerState& state, HeapId pool) {
+PoolSites::PoolSites(const Trace& trace, HeapId pool) : trace_(trace), pool_(pool) {
+  // A mapping does not name its handle, so it counts as the pool's if the same binary made both.
+  const auto caller = [&](const Site& site) { return trace.frames[trace.stacks[site.stack].frame].module; };
+  std::set<ModuleId> creators;
+  trace.sites.for_each([&](SiteId, const Site& site) {
+    if (site.pool == pool && site.space == Space::kHandle) creators.insert(caller(site));
+  });
+  const auto part_of = [&](const Site& site) {
+    if (site.heap == pool) return PoolPart::kBlock;
+    if (site.space == Space::kMapping) {
+      const bool ours =
+          trace.heaps[site.heap].device == trace.heaps[pool].device && creators.contains(caller(site));
+      return ours ? PoolPart::kMapping : PoolPart::kNone;
+    }
+    return site.pool == pool && site.space != Space::kHandle ? PoolPart::kSegment : PoolPart::kNone;
+  };
+  trace.sites.for_each([&](SiteId, const Site& site) { parts_.add(part_of(site)); });
+}
+
+SegmentMap PoolSites::segment_map(const LedgerState& state) const {
   std::vector<Block> blocks;
   std::vector<Block> ranges;
-  std::vector<Block> mappings;
-  std::set<ModuleId> creators;  // of the pool's handles, which have no addresses
   state.blocks.for_each([&](const Block& block) {
-    const Site& site = trace.sites[block.site];
-    if (site.heap == pool) {
-      blocks.push_back(block);
-    } else if (site.pool == pool && site.space == Space::kHandle) {
-      creators.insert(caller_of(trace, site));
-    } else if (site.pool == pool) {
-      ranges.push_back(block);
-    } else if (site.space == Space::kMapping && trace.heaps[site.heap].device == trace.heaps[pool].device) {
-      mappings.push_back(block);
-    }
+    if (const PoolPart part = parts_[block.site]; part != PoolPart::kNone)
+      (part == PoolPart::kBlock ? blocks : ranges).push_back(block);
   });
-  for (const Block& mapping : mappings) {
-    if (creators.contains(caller_of(trace, trace.sites[mapping.site]))) ranges.push_back(mapping);
-  }
   sort_by_address(blocks);
   sort_by_address(ranges);
 
-  SegmentMap map{pool, state.now};
-  add_ranges(ranges, trace.heaps[pool].name == heap_name::kTorchCuda, map.segments);
+  SegmentMap map{pool_, state.now};
+  add_ranges(ranges, trace_.heaps[pool_].name == heap_name::kTorchCuda, map.segments);
   for (const Block& block : blocks) {
     const auto after = std::ranges::upper_bound(map.segments, block.address, {}, &Segment::address);
     const bool inside = after != map.segments.begin() && fits(after[-1], block);

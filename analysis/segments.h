@@ -38,10 +38,31 @@ struct SegmentMap {
   Bytes free() const { return reserved - used; }
 };
 
+// What a site's blocks are to a pool.
+enum class PoolPart : uint8_t {
+  kNone,
+  kBlock,
+  kSegment,
+  kMapping,  // a page of an expandable segment
+};
+
 // PyTorch serves requests up to this size from small segments, and larger ones never.
 inline constexpr Bytes kSmallRequest{1 << 20};
 
-// Takes time in proportion to the live blocks of all heaps.
-SegmentMap segment_map(const Trace& trace, const LedgerState& state, HeapId pool);
+// Knows which of a trace's sites make up one pool. The trace must outlive it.
+class PoolSites {
+ public:
+  PoolSites(const Trace& trace, HeapId pool);
+
+  HeapId pool() const { return pool_; }
+  PoolPart part(SiteId site) const { return parts_[site]; }
+  // Takes time in proportion to the live blocks of all heaps.
+  SegmentMap segment_map(const LedgerState& state) const;
+
+ private:
+  const Trace& trace_;
+  HeapId pool_;
+  Table<SiteId, PoolPart> parts_;
+};
 
 }  // namespace snaptrace

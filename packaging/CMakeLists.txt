@@ -4,9 +4,13 @@ option(SNAPTRACE_CARRY_LIBRARIES "Install copies of the shared libraries that sn
 set(SNAPTRACE_RECORDER "$<TARGET_FILE:snaptrace_recorder>" CACHE STRING "The libsnaptrace.so to install")
 find_library(SNAPTRACE_UNWIND libunwind-x86_64.so.8 DOC "The libunwind to carry")
 
+# The build folder has the same layout, so that `snaptrace run` finds the Python package there too.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/snaptrace)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/lib/snaptrace/python SYMBOLIC)
+
 install(TARGETS snaptrace snaptrace-symbolize RUNTIME DESTINATION bin)
 install(PROGRAMS ${SNAPTRACE_RECORDER} DESTINATION lib)
-install(DIRECTORY ../python/ DESTINATION lib/snaptrace/python PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY ../python/ DESTINATION lib/snaptrace/python PATTERN __pycache__ EXCLUDE)
 install(FILES ../include/snaptrace.h DESTINATION include)
 
 include(CMakePackageConfigHelpers)

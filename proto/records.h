@@ -105,6 +105,7 @@ enum class NoteKind : uint32_t {
   kUnpooled = 4,      // PyTorch's tensors are `device` allocations
   kEstimate = 5,      // some sizes are worked out, not known
   kOversize = 6,      // the trace outgrew its cap
+  kExcerpt = 7,       // the trace was cut out of another
 };
 
 inline constexpr const char* kOversizeText =

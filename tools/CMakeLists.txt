@@ -8,8 +8,7 @@ set_source_files_properties(command.cpp PROPERTIES
 
 # Turns analyses into text and JSON.
 add_library(tools_output STATIC
-  describe.cpp describe_json.cpp json.cpp options.cpp report.cpp report_breakdown.cpp
-  report_json.cpp report_text.cpp)
+  describe.cpp describe_findings.cpp describe_json.cpp describe_tensors.cpp json.cpp options.cpp)
 target_link_libraries(tools_output PUBLIC tools_common analysis PRIVATE nlohmann_json::nlohmann_json)
 
 # Each NAME_command.cpp, here or in a folder, is a command.
@@ -18,7 +17,7 @@ list(TRANSFORM commands REPLACE ".*/(.*)_command.cpp" "X(\\1)" OUTPUT_VARIABLE n
 list(SORT names)
 list(JOIN names " " names)
 file(CONFIGURE OUTPUT commands.inc CONTENT "${names}\n")
-add_executable(snaptrace main.cpp batch.cpp child.cpp listing.cpp machine.cpp preload.cpp store.cpp ${commands})
+add_executable(snaptrace main.cpp batch.cpp listing.cpp store.cpp ${commands})
 set_source_files_properties(main.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(snaptrace PRIVATE tools_output symbolizer ${CMAKE_DL_LIBS})
 

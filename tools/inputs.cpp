@@ -91,7 +91,7 @@ std::vector<Run> group_runs(const std::vector<Entry>& entries) {
   return runs;
 }
 
-std::vector<std::string> choose_in(const std::string& folder, bool all_runs) {
+std::vector<std::string> choose_in(const std::string& folder, bool all_runs, std::string_view more_advice) {
   const std::vector<Entry> entries = list_folder(folder);
   if (entries.empty()) {
     throw Error(fmt::format("no traces (*{}) in {}; record one with: snaptrace run -- PROGRAM", kTraceSuffix,
@@ -107,28 +107,37 @@ std::vector<std::string> choose_in(const std::string& folder, bool all_runs) {
     if (wanted) paths.push_back(entry.path);
   }
   if (!newest.empty()) {
-    warn(fmt::format(
-        "{} holds {} runs; taking the newest ({}). Name the files to take others, or all with --all-runs",
-        folder == "." ? "this folder" : folder, runs.size(), count_text(paths.size(), "trace")));
+    warn(fmt::format("{} holds {} runs; taking the newest ({}). Name the files to take others{}",
+                     folder == "." ? "this folder" : folder, runs.size(), count_text(paths.size(), "trace"),
+                     more_advice));
   }
   return paths;
 }
 
-}  // namespace
-
-std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool all_runs) {
-  if (paths.empty()) return find_traces({"."}, all_runs);
+std::vector<std::string> choose(const std::vector<std::string>& paths, bool all_runs,
+                                std::string_view more_advice) {
+  if (paths.empty()) return choose({"."}, all_runs, more_advice);
   std::vector<std::string> traces;
   std::set<fs::path> seen;
   for (const std::string& path : paths) {
     std::error_code error;
-    for (const std::string& trace :
-         fs::is_directory(path, error) ? choose_in(path, all_runs) : std::vector<std::string>{path}) {
+    for (const std::string& trace : fs::is_directory(path, error) ? choose_in(path, all_runs, more_advice)
+                                                                  : std::vector<std::string>{path}) {
       const fs::path real = fs::canonical(trace, error);
       if (error || seen.insert(real).second) traces.push_back(trace);
     }
   }
   return traces;
+}
+
+}  // namespace
+
+std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool all_runs) {
+  return choose(paths, all_runs, ", or all with --all-runs");
+}
+
+std::vector<std::string> find_one_run(const std::vector<std::string>& paths) {
+  return choose(paths, false, "");
 }
 
 std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id) {

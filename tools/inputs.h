@@ -11,6 +11,9 @@ namespace snaptrace {
 // folder's come in order of rank. Throws Error for a folder that has none.
 std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool all_runs);
 
+// The same, for a command that has no --all-runs.
+std::vector<std::string> find_one_run(const std::vector<std::string>& paths);
+
 // The traces in a folder that one launched process tree wrote; perhaps none.
 std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id);
 

@@ -11,6 +11,7 @@
 namespace snaptrace {
 namespace {
 
+constexpr const char* kMoments = "peak|end|oom|TIME|MARK";
 constexpr std::string_view kMarkPrefix = "mark:";  // for a mark named "end" or "3"
 
 int parse_device(const std::string& text) {
@@ -20,8 +21,6 @@ int parse_device(const std::string& text) {
   if (index >= limits::kDevices) throw Error(fmt::format("'{}' is too large for a device's number", text));
   return static_cast<int>(index);
 }
-
-}  // namespace
 
 When parse_when(const std::string& text) {
   const std::string word = lower_case(trimmed(text));
@@ -36,6 +35,8 @@ When parse_when(const std::string& text) {
     return {.kind = When::Kind::kMark, .mark = text};
   }
 }
+
+}  // namespace
 
 bool HeapFilter::admits(const Heap& heap) const {
   return (names.empty() || std::ranges::count(names, lower_case(heap.name)) > 0) &&
@@ -57,9 +58,25 @@ Option all_frames_option(bool& all_frames) {
 
 Option at_option(When& when) {
   return {
-      "--at", "peak|end|oom|TIME|MARK",
+      "--at", kMoments,
       "The moment; TIME counts from the process's start, and MARK#3 is the third of that name. Default: peak",
       [&when](const std::string& text) { when = parse_when(text); }};
+}
+
+Option moment_option(std::string name, std::string help, std::optional<When>& when) {
+  return {std::move(name), kMoments, std::move(help),
+          [&when](const std::string& text) { when = parse_when(text); }};
+}
+
+Option by_option(GroupBy& by) {
+  return choice_option("--by", {kGroupByNames.begin(), kGroupByNames.end()},
+                       "What to add up by. Default: line", [&by](size_t index) { by = GroupBy(index); });
+}
+
+Option suppressions_option(Suppressions& suppressions) {
+  return {"--suppressions", "FILE",
+          "Leave out what the file lists: a function, FILE:LINE or library on each line",
+          [&suppressions](const std::string& path) { suppressions.read(path); }};
 }
 
 Option heap_option(HeapFilter& filter) {

@@ -1,8 +1,11 @@
 // The options that several commands share, so that they are spelled and parsed alike everywhere.
 #pragma once
 
+#include <array>
 #include <optional>
 
+#include "analysis/diagnose/suppressions.h"
+#include "analysis/groups.h"
 #include "analysis/summary.h"
 #include "tools/command.h"
 
@@ -18,14 +21,19 @@ struct HeapFilter {
   bool admits(const Heap& heap) const;
 };
 
-// The value of --at. Throws Error, with what it takes.
-When parse_when(const std::string& text);
+// In the order of GroupBy.
+inline constexpr std::array kGroupByNames = {"line", "function", "file",   "stack",  "library",
+                                             "op",   "thread",   "region", "module", "category"};
 
 // As with those in command.h, the variable must outlive the command.
 Option format_option(Format& format);
 Option all_runs_option(bool& all_runs);
 Option all_frames_option(bool& all_frames);
 Option at_option(When& when);
+// For a command that must know whether the moment was given at all.
+Option moment_option(std::string name, std::string help, std::optional<When>& when);
+Option by_option(GroupBy& by);
+Option suppressions_option(Suppressions& suppressions);
 Option heap_option(HeapFilter& filter);
 Option device_option(HeapFilter& filter);
 Option max_depth_option(size_t& max_depth);

@@ -3,19 +3,19 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <random>
 
 #include "proto/error.h"
-#include "tools/child.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
-#include "tools/preload.h"
-#include "tools/report.h"
+#include "tools/report/report.h"
 #include "tools/share/send.h"
 #include "tools/source_setting.h"
+#include "tools/system/child.h"
+#include "tools/system/preload.h"
+#include "tools/system/process.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -110,22 +110,24 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   setenv("SNAPTRACE_OUTPUT", std::filesystem::canonical(settings.folder).c_str(), 1);
   setenv("SNAPTRACE_RUN_ID", run_id.c_str(), 1);
 
-  const ChildResult result = run_child(command);
-  if (result.start_error != 0) {
-    warn(fmt::format("cannot run {}: {}", command[0], std::strerror(result.start_error)));
-    return result.start_error == ENOENT ? kNotFound : kCannotExecute;
+  int status = 0;
+  try {
+    status = run_child(command);
+  } catch (const StartError& error) {
+    warn(error.what());
+    return error.number == ENOENT ? kNotFound : kCannotExecute;
   }
   // From here on, no trouble of ours may change the exit status.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     const std::vector<std::string> paths = traces_of_run(settings.folder, run_id);
-    paths.empty() ? explain_nothing(command[0], result.status) : sum_up(settings, paths);
+    paths.empty() ? explain_nothing(command[0], status) : sum_up(settings, paths);
     if (settings.share && !paths.empty()) send_traces(paths, {.no_source = !source_is_wanted()});
   } catch (const std::exception& error) {
     warn(error.what());
   }
-  return end_as(result.status);
+  return end_as(status);
 }
 
 }  // namespace

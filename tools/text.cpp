@@ -113,6 +113,14 @@ std::string count_text(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", number_text(count), noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
 }
 
+std::string csv_text(std::string_view untrusted) {
+  const std::string text = printable(untrusted);
+  // A spreadsheet runs a cell that begins with one of these, quoted or not.
+  std::string cell = trimmed(text).find_first_of("=+-@") == 0 ? "\"'" : "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
 std::string command_text(const std::vector<std::string>& words) {
   std::string out;
   for (const std::string& word : words) {

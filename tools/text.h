@@ -25,6 +25,8 @@ std::string number_text(uint64_t number);                       // "12,345"
 std::string count_text(uint64_t count, std::string_view noun);  // "1 block", "2 blocks"
 // Printable, and quoted as a shell would need it.
 std::string command_text(const std::vector<std::string>& words);
+// A cell of RFC 4180 text, which no spreadsheet takes for a formula.
+std::string csv_text(std::string_view untrusted);
 
 // Each throws Error, with an example of what it takes.
 Bytes parse_size(std::string_view text);   // "8G", "1.5 GiB", "512mb"; all units are binary

@@ -72,7 +72,8 @@ class FragmentationWatch : public Detector {
     if (ratio(device_free, event.bytes()) > 1 && device_free - event.bytes() > kLargestRounding)
       device_free = {};
     if (free + device_free < event.bytes()) return;
-    latest_[pool] = {segment_map(c_.trace, state, pool), event.site(), event.bytes(), device_free};
+    const PoolSites& sites = sites_.try_emplace(pool, c_.trace, pool).first->second;
+    latest_[pool] = {sites.segment_map(state), event.site(), event.bytes(), device_free};
   }
 
   void conclude() override {
@@ -139,6 +140,7 @@ class FragmentationWatch : public Detector {
   }
 
   Case& c_;
+  std::map<HeapId, PoolSites> sites_;
   std::map<HeapId, Failure> latest_;
   uint64_t work_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/diagnose/case.h"
+#include "analysis/main_heap.h"
 
 namespace snaptrace {
 namespace {
@@ -53,10 +54,7 @@ RankProfile profile_rank(const Case& c) {
                       header.local_rank};
   if (!header.rank) return profile;
   const auto& totals = c.ledger.state().heaps;
-  const auto weight = [&](HeapId id) {
-    const Heap& heap = c.trace.heaps[id];
-    return std::tuple(heap.device != kHost, heap.parent != HeapId{}, totals[id].peak);
-  };
+  const auto weight = [&](HeapId id) { return heap_merit(c.trace.heaps[id], totals[id].peak); };
   c.trace.heaps.for_each([&](HeapId id, const Heap& heap) {
     if (!heap.internal && totals[id].peak != Bytes{} && weight(id) > weight(profile.heap)) profile.heap = id;
   });

@@ -94,6 +94,8 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
   std::map<HeapId, size_t> places;
   for (size_t i = 0; i < request.moments.size(); ++i) {
     Summary summary = summarize(trace, request.moments[i], progress);
+    profile.start = summary.start;
+    profile.last = summary.last;
     // These two groupings add sites to the trace, which outdates the caller's frames.
     std::optional<Frames> renewed;
     if (request.by == GroupBy::kModule || request.by == GroupBy::kCategory) {
@@ -108,7 +110,7 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
         profile.heaps.push_back(
             {heap, trace.heaps[heap.parent].name, std::vector<HeapMoment>(request.moments.size())});
       }
-      profile.has_moments &= row.asked.has_value();
+      if (!row.asked) profile.missing = request.moments[i];
       if (row.asked)
         profile.heaps[place->second].moments[i] = moment_of(renewed ? *renewed : frames, *row.asked, request);
     }

@@ -39,7 +39,9 @@ struct Profile {
   Header header;
   std::vector<std::string> caveats;
   std::vector<std::string> doubts;  // those that make the figures too low or too high
-  bool has_moments = true;          // false if it lacks one of those that were asked for
+  std::optional<When> missing;      // a moment that was asked for, and that it lacks
+  Moment start;                     // its first and last events
+  Moment last;
   std::vector<HeapProfile> heaps;
   std::map<std::string, FileVersion> files;  // by Holder::file
 };

@@ -71,5 +71,5 @@ def test_two_moments_and_groupings(tmp_path):
     text = rig.run(rig.SNAPTRACE, "diff", a, b).stdout
     assert "At the peak, device on GPU 0: 7.00 MiB -> 9.00 MiB" in text
     assert "At the end, device on GPU 0: 5.00 MiB -> 9.00 MiB" in text
-    assert "no such moment" in rig.run(rig.SNAPTRACE, "diff", a, b, "--at", "oom", status=1).stderr
+    assert "never ran out of memory" in rig.run(rig.SNAPTRACE, "diff", a, b, "--at", "oom", status=1).stderr
     assert "two runs" in rig.run(rig.SNAPTRACE, "diff", a, status=1).stderr

@@ -125,7 +125,7 @@ def test_a_failed_export_leaves_the_old_file(job, tmp_path):
     [
         (["-o", "x.bin"], "needs --format"),
         (["-o", "x.csv", "--at", "oom"], "not for csv"),
-        (["-o", "x.svg", "--heap", "nothing"], "only device on GPU 0"),
+        (["-o", "x.svg", "--heap", "nothing"], "it has device on GPU 0"),
         (["-o", "x.snaptrace", "--format", "csv"], "a trace's name"),
     ],
 )

@@ -12,8 +12,8 @@
 #include "tools/batch.h"
 #include "tools/check/budgets.h"
 #include "tools/describe.h"
+#include "tools/describe_findings.h"
 #include "tools/describe_json.h"
-#include "tools/diagnose/findings.h"
 #include "tools/diff/changes.h"
 #include "tools/inputs.h"
 #include "tools/text.h"
@@ -176,7 +176,7 @@ int check(Settings& s, const std::vector<std::string>& operands) {
   const std::vector<Profile> processes = read_processes(paths, request, s, outcome.unreadable);
   std::vector<Profile> baseline;
   if (s.baseline) {
-    const std::vector<std::string> others = find_traces({*s.baseline}, false);
+    const std::vector<std::string> others = find_one_run({*s.baseline});
     baseline = read_profiles(others, request, outcome.unreadable);
     if (baseline.empty()) throw Error("there is no baseline to check against");
   }

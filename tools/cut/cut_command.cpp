@@ -8,6 +8,7 @@
 #include "proto/error.h"
 #include "tools/batch.h"
 #include "tools/cut/excerpt.h"
+#include "tools/describe.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/source_setting.h"
@@ -23,17 +24,16 @@ struct Settings {
   std::string output;
 };
 
-Option moment_option(std::string name, std::string help, std::optional<When>& when) {
-  return {std::move(name), "MARK|TIME|oom|end", std::move(help), [&when](const std::string& text) {
-            at_option(when.emplace()).take(text);
-            if (when->kind == When::Kind::kPeak) {
-              throw Error("each heap has its own peak; give the time that snaptrace report shows for it");
-            }
-          }};
+Option limit_option(std::string name, std::string help, std::optional<When>& when) {
+  Option option = moment_option(std::move(name), std::move(help), when);
+  option.value_name = "end|oom|TIME|MARK";
+  return option;
 }
 
 // Just after the event that it names. For a time, the last event by then, with that time.
 Moment locate(Trace& trace, const When& when) {
+  if (when.kind == When::Kind::kPeak)
+    throw Error("each heap has its own peak; give the time that snaptrace report shows for it");
   if (when.kind == When::Kind::kMark) return find_mark(trace, when.mark);
   Replay replay(trace);
   const LedgerState& state = replay.ledger().state();
@@ -43,7 +43,8 @@ Moment locate(Trace& trace, const When& when) {
   }
   replay.skip_to();
   if (when.kind == When::Kind::kEnd) return replay.ledger().at_end().at;
-  if (state.ooms.empty()) throw Error(fmt::format("{}: this process never ran out of memory", trace.path));
+  if (state.ooms.empty())
+    throw Error(fmt::format("{}: {}", trace.path, missing_moment(when, replay.start(), state.now)));
   return state.ooms.back().snapshot.at;
 }
 
@@ -56,8 +57,7 @@ void cut(Trace& trace, const Settings& settings) {
   Moment from = settings.from ? locate(trace, *settings.from) : first;
   const Moment to = settings.to ? locate(trace, *settings.to) : last;
   if (from.time > last.time || to.time < first.time) {
-    throw Error(fmt::format("{}: its events run only from {} to {}", trace.path, time_text(first.time),
-                            time_text(last.time)));
+    throw Error(fmt::format("{}: {}", trace.path, missing_moment({When::Kind::kTime}, first, last)));
   }
   if (from.events > to.events || from.time > to.time) {
     throw Error(fmt::format("{}: --from, at {}, comes after --to, at {}; MARK#3 is the third of that name",
@@ -75,7 +75,7 @@ void cut(Trace& trace, const Settings& settings) {
 
 int run(const Settings& settings, const std::vector<std::string>& operands) {
   if (settings.output.empty()) throw Error("cut needs a file to write, as in: -o part.snaptrace");
-  const std::vector<std::string> paths = find_traces(operands, false);
+  const std::vector<std::string> paths = find_one_run(operands);
   if (paths.size() > 1) {
     throw Error(fmt::format("cut takes one trace, not {}; name one, such as {}", paths.size(), paths[0]));
   }
@@ -100,8 +100,8 @@ Command cut_command() {
           .example =
               "snaptrace cut traces/ --from 'step#10' --to 'step#11' -o step.snaptrace\n"
               "snaptrace cut traces/ --from 90s --to oom -o crash.snaptrace",
-          .options = {moment_option("--from", "Where it begins. Default: the trace's start", settings->from),
-                      moment_option("--to", "Where it ends. Default: the trace's last event", settings->to),
+          .options = {limit_option("--from", "Where it begins. Default: the trace's start", settings->from),
+                      limit_option("--to", "Where it ends. Default: the trace's last event", settings->to),
                       text_option("-o,--output", "FILE", "The trace to write", settings->output)},
           .run = [settings](const std::vector<std::string>& operands) { return run(*settings, operands); }};
 }

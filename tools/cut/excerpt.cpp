@@ -12,8 +12,6 @@
 namespace snaptrace {
 namespace {
 
-constexpr NoteKind kExcerptNote{7};
-
 // The earlier events that still hold: the beginnings of open regions, and what was said of live blocks.
 class StandingEvents : public LedgerObserver {
  public:
@@ -110,7 +108,7 @@ class ExcerptWriter : public LedgerObserver {
     write_checkpoint();
     std::string note;
     define(note,
-           Note{kExcerptNote,
+           Note{NoteKind::kExcerpt,
                 fmt::format("an excerpt, from {} to {} of the run; what was live at its start counts too",
                             time_text(start), time_text(ledger_.state().now.time))});
     write(ChunkKind::kDefinitions, note);

@@ -3,41 +3,37 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
-
 #include "proto/error.h"
 #include "symbolizer/atomic_file.h"
 #include "symbolizer/symbolizer.h"
 #include "tools/describe_json.h"
 
 namespace snaptrace {
+namespace {
 
 namespace fs = std::filesystem;
 
-Bundle::Bundle(const std::string& folder, bool with_source) : with_source_(with_source) {
+// Makes its parent.
+fs::path free_place(const std::string& folder) {
   std::error_code error;
-  folder_ = fs::weakly_canonical(fs::absolute(folder, error), error);
-  if (!folder_.has_filename()) folder_ = folder_.parent_path();
-  if (fs::exists(folder_, error) && !(fs::is_directory(folder_, error) && fs::is_empty(folder_, error))) {
+  fs::path path = fs::weakly_canonical(fs::absolute(folder, error), error);
+  if (!path.has_filename()) path = path.parent_path();
+  if (fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error))) {
     throw Error(fmt::format("{}: a bundle needs a new or empty folder", folder));
   }
-  fs::create_directories(folder_.parent_path(), error);
-  std::string staging = folder_.string() + ".partial-XXXXXX";
-  if (!mkdtemp(staging.data())) throw Error(fmt::format("{}: {}", folder, std::strerror(errno)));
-  staging_ = staging;
+  fs::create_directories(path.parent_path(), error);
+  return path;
 }
 
-Bundle::~Bundle() {
-  std::error_code ignored;
-  if (!staging_.empty()) fs::remove_all(staging_, ignored);
-}
+}  // namespace
+
+Bundle::Bundle(const std::string& folder, bool with_source)
+    : folder_(free_place(folder)), staging_(folder_.parent_path()), with_source_(with_source) {}
 
 std::string Bundle::add_trace(const Trace& trace, size_t index) const {
   // Traces from two folders may have one name.
   const std::string name = fmt::format("{}-{}", index, fs::path(trace.path).stem().string() + ".snaptrace");
-  write_trace(trace, staging_ / name, with_source_);
+  write_trace(trace, staging_.path() / name, with_source_);
   JsonWriter json;
   json.object([&] {
     write_process_fields(json, trace);
@@ -60,7 +56,7 @@ std::string Bundle::add_trace(const Trace& trace, size_t index) const {
 
 void Bundle::finish(std::string_view text, std::string_view json, const std::vector<std::string>& processes) {
   const auto write = [&](const char* name, std::string_view content) {
-    AtomicFile file(staging_ / name);
+    AtomicFile file(staging_.path() / name);
     file.write(content);
     file.commit();
   };
@@ -74,9 +70,9 @@ void Bundle::finish(std::string_view text, std::string_view json, const std::vec
   write("findings.json", json);
   write("environment.json", environment.take() + '\n');
   std::error_code error;
-  fs::rename(staging_, folder_, error);
+  fs::rename(staging_.path(), folder_, error);
   if (error) throw Error(fmt::format("{}: {}", folder_.string(), error.message()));
-  staging_.clear();
+  staging_.keep();
 }
 
 }  // namespace snaptrace

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "proto/trace.h"
+#include "tools/system/staging_folder.h"
 
 namespace snaptrace {
 
@@ -13,9 +14,6 @@ class Bundle {
  public:
   // Refuses a folder that holds anything.
   Bundle(const std::string& folder, bool with_source);
-  Bundle(const Bundle&) = delete;
-  Bundle& operator=(const Bundle&) = delete;
-  ~Bundle();
 
   // Returns the process's entry for environment.json. Safe on several threads.
   std::string add_trace(const Trace& trace, size_t index) const;
@@ -23,7 +21,7 @@ class Bundle {
 
  private:
   std::filesystem::path folder_;
-  std::filesystem::path staging_;
+  StagingFolder staging_;
   bool with_source_;
 };
 

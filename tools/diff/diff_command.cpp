@@ -8,7 +8,6 @@
 #include "tools/describe_json.h"
 #include "tools/diff/changes.h"
 #include "tools/inputs.h"
-#include "tools/report.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -58,9 +57,10 @@ std::vector<Profile> read_side(const std::vector<std::string>& paths, const std:
                                const Settings& s, std::vector<std::string>& unreadable) {
   std::vector<Profile> profiles = read_profiles(paths, profile_request(moments, s.by, s.heaps), unreadable);
   std::erase_if(profiles, [&](const Profile& profile) {
-    if (!profile.has_moments)
-      warn(fmt::format("{}: it has no such moment as {}", profile.path, moment_name(moments[0])));
-    return !profile.has_moments;
+    if (profile.missing)
+      warn(
+          fmt::format("{}: {}", profile.path, missing_moment(*profile.missing, profile.start, profile.last)));
+    return profile.missing.has_value();
   });
   if (profiles.empty()) throw Error("there is nothing to compare");
   return profiles;
@@ -136,9 +136,8 @@ void write_pair(JsonWriter& json, const Pair<Profile>& pair, const Moments& mome
 
 int diff(const Settings& s, const std::vector<std::string>& operands) {
   const Moments moments = choose_moments(s, operands.size());
-  const std::vector<std::string> first = find_traces({operands.front()}, false);
-  const std::vector<std::string> second =
-      operands.size() == 1 ? first : find_traces({operands.back()}, false);
+  const std::vector<std::string> first = find_one_run({operands.front()});
+  const std::vector<std::string> second = operands.size() == 1 ? first : find_one_run({operands.back()});
   std::vector<std::string> unreadable;
   const std::vector<Profile> before = read_side(first, moments.before, s, unreadable);
   const std::vector<Profile> after = read_side(second, moments.after, s, unreadable);
@@ -162,11 +161,6 @@ int diff(const Settings& s, const std::vector<std::string>& operands) {
       write_text(stdout, (&pair == pairs.data() ? "" : "\n\n") + pair_text(pair, moments, s));
   }
   return unreadable.empty() ? kFine : kFailed;
-}
-
-Option moment_option(std::string name, std::string help, std::optional<When>& when) {
-  return {std::move(name), "MOMENT", std::move(help),
-          [&when](const std::string& text) { when = parse_when(text); }};
 }
 
 }  // namespace

@@ -1,20 +1,10 @@
 // `csv`: every event as a line of RFC 4180 text, for databases and spreadsheets.
 #include <fmt/format.h>
 
-#include "tools/export/csv_text.h"
 #include "tools/export/table.h"
 #include "tools/text.h"
 
 namespace snaptrace {
-
-std::string csv_text(std::string_view untrusted) {
-  const std::string text = printable(untrusted);
-  // A spreadsheet runs a cell that begins with one of these, quoted or not.
-  std::string cell = trimmed(text).find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
-
 namespace {
 
 class Csv : public Exporter {

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analysis/caveats.h"
+#include "analysis/main_heap.h"
 #include "proto/error.h"
 #include "tools/batch.h"
 #include "tools/describe.h"
@@ -72,22 +73,21 @@ void check(const Settings& settings, const ExportFormat& format, const std::vect
 }
 
 // Leaves the summary the heaps that are to be exported. If none, says why.
-std::string choose_heaps(const Trace& trace, const HeapFilter& filter, bool one_name, Summary& summary) {
+std::string choose_heaps(const Trace& trace, const Settings& settings, bool one_name, Summary& summary) {
   std::vector<HeapSummary>& heaps = summary.heaps;
   if (heaps.empty()) return "it allocated nothing";
   std::vector<std::string> titles;
   titles.reserve(heaps.size());
   for (const HeapSummary& row : heaps) titles.push_back(heap_title(trace.heaps[row.id]));
-  std::erase_if(heaps, [&](const HeapSummary& row) { return !filter.admits(trace.heaps[row.id]); });
-  if (heaps.empty()) return fmt::format("it has no such heap, only {}", fmt::join(titles, ", "));
-  if (!heaps.front().asked) return "it has no such moment as --at names";
+  std::erase_if(heaps, [&](const HeapSummary& row) { return !settings.heaps.admits(trace.heaps[row.id]); });
+  if (heaps.empty()) return fmt::format("no heap matches; it has {}", fmt::join(titles, ", "));
+  if (!heaps.front().asked)
+    return missing_moment(settings.options.when.value_or(When{}), summary.start, summary.last);
   if (one_name) {
-    const auto interest = [&](const HeapSummary& row) {
-      const Heap& heap = trace.heaps[row.id];
-      return std::tuple(heap.device != kHost, heap.parent != HeapId{}, heap.name == heap_name::kDevice,
-                        row.totals.peak);
+    const auto merit = [&](const HeapSummary& row) {
+      return heap_merit(trace.heaps[row.id], row.totals.peak);
     };
-    const std::string& name = trace.heaps[std::ranges::max_element(heaps, {}, interest)->id].name;
+    const std::string& name = trace.heaps[std::ranges::max_element(heaps, {}, merit)->id].name;
     std::erase_if(heaps, [&](const HeapSummary& row) { return trace.heaps[row.id].name != name; });
   }
   return {};
@@ -105,7 +105,7 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
   size_t added = 0;
   const auto add = [&](Trace& trace, Summary& summary, const ProgressCallback& progress) {
     const std::string process = process_name(trace.header);
-    if (const std::string why = choose_heaps(trace, settings.heaps, format.one_heap, summary); !why.empty()) {
+    if (const std::string why = choose_heaps(trace, settings, format.one_heap, summary); !why.empty()) {
       warn(fmt::format("left out {}: {}", process, why));
       return;
     }
@@ -145,9 +145,6 @@ Command export_command() {
     };
     return option;
   };
-  When unused;
-  Option at = at_option(unused);  // an export must know whether it was given at all
-  at.take = [&options](const std::string& text) { at_option(options.when.emplace()).take(text); };
   const auto take_entries = [&options](const std::string& text) {
     const uint64_t count = parse_count(text);
     options.max_entries = count == 0 ? SIZE_MAX : count;
@@ -162,7 +159,9 @@ Command export_command() {
       .options = {choice_option("--format", s.format_names(), "Default: as the output's suffix implies",
                                 [&s](size_t index) { s.format = &s.formats[index]; }),
                   text_option("-o,--output", "FILE", "The file to write; - for standard output", s.output),
-                  heap_option(s.heaps), device_option(s.heaps), of_some_formats(at),
+                  heap_option(s.heaps), device_option(s.heaps),
+                  of_some_formats(
+                      moment_option("--at", "The moment, as in report. Default: peak", options.when)),
                   of_some_formats(
                       {"--max-entries", "N", "For each heap; 0 for all. Default: 100,000", take_entries}),
                   of_some_formats(choice_option("--axis", {"time", "event"}, "Default: time",

@@ -2,44 +2,20 @@
 #include "tools/export/history.h"
 
 #include <algorithm>
-#include <set>
+
+#include "analysis/segments.h"
 
 namespace snaptrace {
 namespace {
 
-enum class Role : uint8_t {
-  kNone,
-  kBlock,
-  kSegment,
-  kMapping,  // a page of an expandable segment
-  kLone,     // a block that no pool subdivides is its own segment
-};
-
-Table<SiteId, Role> roles_of(const Trace& trace, HeapId id) {
-  const Heap& heap = trace.heaps[id];
-  // A mapping does not name its handle, so it counts as the pool's if the same binary made both.
-  const auto caller = [&](const Site& site) { return trace.frames[trace.stacks[site.stack].frame].module; };
-  std::set<ModuleId> creators;
-  trace.sites.for_each([&](SiteId, const Site& site) {
-    if (site.pool == id && site.space == Space::kHandle) creators.insert(caller(site));
-  });
-  const auto role_of = [&](const Site& site) {
-    if (site.heap == id) return heap.parent == HeapId{} ? Role::kLone : Role::kBlock;
-    if (site.space == Space::kMapping) {
-      const bool ours = trace.heaps[site.heap].device == heap.device && creators.contains(caller(site));
-      return ours ? Role::kMapping : Role::kNone;
-    }
-    return site.pool == id && site.space != Space::kHandle ? Role::kSegment : Role::kNone;
-  };
-  Table<SiteId, Role> roles;
-  trace.sites.for_each([&](SiteId, const Site& site) { roles.add(role_of(site)); });
-  return roles;
-}
-
 class EntryMaker : public LedgerObserver {
  public:
   EntryMaker(const Trace& trace, HeapId heap, const Ledger& ledger)
-      : trace_(trace), heap_(heap), ledger_(ledger), roles_(roles_of(trace, heap)) {}
+      : trace_(trace),
+        heap_(heap),
+        ledger_(ledger),
+        sites_(trace, heap),
+        lone_(trace.heaps[heap].parent == HeapId{}) {}
 
   uint64_t count() const { return count_; }
   // What it would take to set up the present state.
@@ -50,10 +26,10 @@ class EntryMaker : public LedgerObserver {
     visit_ = &visit;
     std::vector<Block> live;
     ledger_.state().blocks.for_each([&](const Block& block) {
-      if (roles_[block.site] != Role::kNone) live.push_back(block);
+      if (sites_.part(block.site) != PoolPart::kNone) live.push_back(block);
     });
     std::ranges::sort(live, {}, [&](const Block& block) {
-      return std::tuple(roles_[block.site] == Role::kBlock, block.born, block.address);
+      return std::tuple(sites_.part(block.site) == PoolPart::kBlock, block.born, block.address);
     });
     for (const Block& block : live) add_block(block, block.born);
   }
@@ -66,15 +42,15 @@ class EntryMaker : public LedgerObserver {
   void allocated(const Block& block, const Event& cause) override { add_block(block, cause.time); }
 
   void freed(const Block& block, const Event& cause) override {
-    const Role role = roles_[block.site];
+    const PoolPart part = sites_.part(block.site);
     const auto add = [&](const char* action) { emit({action, block.address, block.size, {}, cause.time}); };
-    if (role == Role::kBlock || role == Role::kLone) {
+    if (part == PoolPart::kBlock) {
       add("free_requested");
       add("free_completed");
     }
-    if (role == Role::kSegment || role == Role::kLone) add("segment_free");
-    if (role == Role::kMapping) emit_page({kUnmap, block.address, block.size, {}, cause.time});
-    live_ -= std::min<uint64_t>(live_, role == Role::kLone ? 2 : role != Role::kNone);
+    if (is_segment(part)) add("segment_free");
+    if (part == PoolPart::kMapping) emit_page({kUnmap, block.address, block.size, {}, cause.time});
+    live_ -= std::min<uint64_t>(live_, part == PoolPart::kBlock && lone_ ? 2 : part != PoolPart::kNone);
   }
 
   void applied(const Event& event) override {
@@ -86,13 +62,15 @@ class EntryMaker : public LedgerObserver {
   static constexpr const char* kMap = "segment_map";
   static constexpr const char* kUnmap = "segment_unmap";
 
+  bool is_segment(PoolPart part) const { return part == (lone_ ? PoolPart::kBlock : PoolPart::kSegment); }
+
   void add_block(const Block& block, Micros time) {
-    const Role role = roles_[block.site];
+    const PoolPart part = sites_.part(block.site);
     const auto add = [&](const char* action) { emit({action, block.address, block.size, block.site, time}); };
     const uint64_t before = count_;
-    if (role == Role::kSegment || role == Role::kLone) add("segment_alloc");
-    if (role == Role::kBlock || role == Role::kLone) add("alloc");
-    if (role == Role::kMapping) emit_page({kMap, block.address, block.size, block.site, time});
+    if (is_segment(part)) add("segment_alloc");
+    if (part == PoolPart::kBlock) add("alloc");
+    if (part == PoolPart::kMapping) emit_page({kMap, block.address, block.size, block.site, time});
     live_ += count_ - before;
   }
 
@@ -128,7 +106,8 @@ class EntryMaker : public LedgerObserver {
   const Trace& trace_;
   HeapId heap_;
   const Ledger& ledger_;
-  Table<SiteId, Role> roles_;
+  PoolSites sites_;
+  bool lone_;  // no pool subdivides the heap, so each block is its own segment
   const std::function<void(const HistoryEntry&)>* visit_ = nullptr;
   std::optional<HistoryEntry> held_;
   uint64_t count_ = 0;

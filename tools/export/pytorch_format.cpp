@@ -150,7 +150,7 @@ class Pytorch : public Exporter {
         window = visit_history(
             input, heap, options_,
             [&](const HistoryEntry& entry) { pickle_.append([&] { writer.entry(entry); }); },
-            [&](const LedgerState& state) { map = segment_map(trace, state, heap.id); });
+            [&](const LedgerState& state) { map = PoolSites(trace, heap.id).segment_map(state); });
       });
       pickle_.word("segments").shared(segments_, [&] { pickle_.empty_list(); });
       for (const Segment& segment : map.segments) pickle_.append([&] { writer.segment(segment, devices_); });

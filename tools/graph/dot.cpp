@@ -9,7 +9,7 @@
 
 #include "analysis/caveats.h"
 #include "tools/describe.h"
-#include "tools/tensors/tensor_text.h"
+#include "tools/describe_tensors.h"
 #include "tools/text.h"
 
 namespace snaptrace {

@@ -9,11 +9,11 @@
 #include "proto/error.h"
 #include "symbolizer/atomic_file.h"
 #include "tools/batch.h"
-#include "tools/child.h"
 #include "tools/describe.h"
 #include "tools/graph/dot.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
+#include "tools/system/process.h"
 #include "tools/text.h"
 
 namespace snaptrace {
@@ -62,28 +62,24 @@ Drawing draw_first(const std::vector<std::string>& paths, const Settings& settin
                           paths.size() == 1 ? paths[0] + " has" : "these traces have"));
 }
 
-void save(const std::string& path, std::string_view text) {
-  AtomicFile file(path, 0666);
-  file.write(text);
-  file.commit();
-}
-
-void lay_out(const Drawing& drawing, const std::string& format, const std::string& output) {
+std::string laid_out(const Drawing& drawing, const std::string& format) {
   if (drawing.nodes > kMostNodesLaidOut) {
     throw Error(fmt::format(
         "{} nodes are too many to lay out (the most is {}); use --max-depth, or write a .dot file",
         number_text(drawing.nodes), number_text(kMostNodesLaidOut)));
   }
   const Descriptor source(memfd_create("graph.dot", 0));
-  if (!source || !write_all(source.get(), drawing.dot))
+  const Descriptor picture(memfd_create("graph", 0));
+  if (!source || !picture || !write_all(source.get(), drawing.dot))
     throw Error(fmt::format("cannot hand the graph to Graphviz: {}", std::strerror(errno)));
-  const std::string path = fmt::format("/proc/self/fd/{}", source.get());
-  const ChildResult result = run_child({"dot", "-T" + format, "-o" + output, path});
-  if (result.start_error != 0) {
-    throw Error(fmt::format("cannot run Graphviz's dot: {}; install graphviz, or write a .dot file",
-                            std::strerror(result.start_error)));
+  const auto path = [](const Descriptor& file) { return fmt::format("/proc/self/fd/{}", file.get()); };
+  try {
+    if (Process({.command = {"dot", "-T" + format, "-o" + path(picture), path(source)}}).wait() != 0)
+      throw Error("Graphviz's dot could not draw the graph");
+  } catch (const StartError& error) {
+    throw Error(fmt::format("{}; install graphviz, or write a .dot file", error.what()));
   }
-  if (result.status != 0) throw Error(fmt::format("Graphviz's dot could not draw {}", output));
+  return read_to_end(picture.get());
 }
 
 int graph(const Settings& settings, const std::vector<std::string>& operands) {
@@ -92,7 +88,9 @@ int graph(const Settings& settings, const std::vector<std::string>& operands) {
     throw Error("--max-depth folds modules and --no-modules leaves them out: give only one");
   }
   const Drawing drawing = draw_first(find_traces(operands, settings.all_runs), settings);
-  format == "dot" ? save(settings.output, drawing.dot) : lay_out(drawing, format, settings.output);
+  AtomicFile file(settings.output, 0666);
+  file.write(format == "dot" ? drawing.dot : laid_out(drawing, format));
+  file.commit();
   warn(fmt::format("wrote {}: {} for {}", settings.output, count_text(drawing.nodes, "node"),
                    drawing.subject));
   return kFine;

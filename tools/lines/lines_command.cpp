@@ -8,6 +8,7 @@
 #include <set>
 
 #include "analysis/definitions.h"
+#include "analysis/main_heap.h"
 #include "proto/error.h"
 #include "proto/paths.h"
 #include "tools/describe.h"
@@ -94,14 +95,14 @@ struct Target {
   }
 };
 
-// Unless told, each GPU's first heap: its pool if it has one. With no GPU, the host's largest.
+// Unless told, each GPU's main heap. With no GPU, the host's.
 void choose_heaps(const Trace& trace, std::vector<HeapSummary>& heaps, const HeapFilter& filter) {
   std::erase_if(heaps, [&](const HeapSummary& row) { return !filter.admits(trace.heaps[row.id]); });
   if (!filter.names.empty()) return;
-  std::map<int, std::tuple<bool, Bytes, HeapId>> best;
+  std::map<int, std::pair<HeapMerit, HeapId>> best;
   for (const HeapSummary& row : heaps) {
     const Heap& heap = trace.heaps[row.id];
-    best[heap.device] = std::max(best[heap.device], {heap.parent != HeapId{}, row.totals.peak, row.id});
+    best[heap.device] = std::max(best[heap.device], {heap_merit(heap, row.totals.peak), row.id});
   }
   if (best.size() > 1 && filter.devices.empty()) best.erase(kHost);
   std::erase_if(heaps, [&](const HeapSummary& row) {
@@ -125,7 +126,7 @@ std::string render(Trace& trace, const Settings& s, const ProgressCallback& prog
   Summary summary = summarize(trace, s.when, progress);
   choose_heaps(trace, summary.heaps, s.heaps);
   if (!summary.heaps.empty() && !summary.heaps.front().asked) {
-    warn(fmt::format("{}: it has no such moment as {}", trace.path, moment_name(s.when)));
+    warn(fmt::format("{}: {}", trace.path, missing_moment(s.when, summary.start, summary.last)));
   }
   const Frames frames(trace);
   const Target target(frames, s.target);

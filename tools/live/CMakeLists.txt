@@ -1,2 +1,2 @@
 # What `top` and `track` share.
-target_sources(snaptrace PRIVATE background.cpp interrupt.cpp job.cpp process_tree.cpp status.cpp)
+target_sources(snaptrace PRIVATE job.cpp process_tree.cpp status.cpp)

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "analysis/caveats.h"
+#include "analysis/main_heap.h"
 #include "proto/nvml.h"
 #include "tools/describe.h"
 #include "tools/text.h"
@@ -116,9 +117,8 @@ ProcessStatus status_of(const Followed& process, size_t most_lines) {
       device.name = shortened(known->second.name, 40);
       device.uuid = known->second.uuid.empty() ? "" : uuid_text(known->second.uuid);
     }
-    std::ranges::stable_sort(device.heaps, std::greater(), [](const HeapStatus& heap) {
-      return std::tuple(heap.is_pool(), heap.heap.name == heap_name::kDevice, heap.peak);
-    });
+    std::ranges::stable_sort(device.heaps, std::greater(),
+                             [](const HeapStatus& heap) { return heap_merit(heap.heap, heap.peak); });
     status.devices.push_back(std::move(device));
   }
   return status;

@@ -82,8 +82,8 @@ int ranks(const Settings& s, const std::vector<std::string>& operands) {
     std::optional<DigestedProcess> stored = read_stored(path);
     return stored ? keep(std::move(*stored)) : nullptr;
   }};
-  const std::vector<std::string> unreadable = process_traces(
-      find_traces(operands, false), options, [&](Trace& trace, const ProgressCallback& progress) {
+  const std::vector<std::string> unreadable =
+      process_traces(find_one_run(operands), options, [&](Trace& trace, const ProgressCallback& progress) {
         return keep({trace.path, trace.header, make_digest(trace, progress)});
       });
   if (processes.empty()) return kFailed;

@@ -14,39 +14,13 @@ void require_croc();
 // it.
 std::string transfer_code(const std::string& typed);
 
-// A new folder that only its owner can enter, and that is removed with all that it holds.
-class StagingFolder {
- public:
-  explicit StagingFolder(const std::filesystem::path& parent);
-  StagingFolder(const StagingFolder&) = delete;
-  StagingFolder& operator=(const StagingFolder&) = delete;
-  ~StagingFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-  void keep() { path_.clear(); }
-
- private:
-  std::filesystem::path path_;
-};
-
-// While one exists, Ctrl-C and its like end croc and are noted, so that we can clean up. We have to know of
-// them ourselves: an interrupted croc exits with 0, as if it had finished.
-class Interruptions {
- public:
-  Interruptions();
-  Interruptions(const Interruptions&) = delete;
-  Interruptions& operator=(const Interruptions&) = delete;
-  ~Interruptions();
-
-  bool happened() const;
-};
-
 struct CrocResult {
   bool finished = false;
   std::string problem;  // how it ended, or its last words if it was quiet
 };
 
-CrocResult run_croc(const Interruptions& interruptions, std::vector<std::string> arguments,
-                    const std::string& code, const std::filesystem::path& folder, bool quiet);
+// An interrupt ends it, once catch_interrupts() has been called.
+CrocResult run_croc(std::vector<std::string> arguments, const std::string& code,
+                    const std::filesystem::path& folder, bool quiet);
 
 }  // namespace snaptrace

@@ -10,6 +10,8 @@
 #include "proto/trace.h"
 #include "tools/command.h"
 #include "tools/share/croc.h"
+#include "tools/system/interrupt.h"
+#include "tools/system/staging_folder.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 
@@ -78,11 +80,10 @@ size_t take_traces(const fs::path& staging, const fs::path& folder) {
 }
 
 // Returns why no trace came, or nothing if some did.
-std::string receive_once(const Settings& settings, const std::string& code,
-                         const Interruptions& interruptions) {
+std::string receive_once(const Settings& settings, const std::string& code) {
   StagingFolder staging(settings.folder);
-  const CrocResult result = run_croc(interruptions, {"--ignore-stdin", "--yes"}, code, staging.path(),
-                                     settings.watch || !is_terminal(stderr));
+  const CrocResult result =
+      run_croc({"--ignore-stdin", "--yes"}, code, staging.path(), settings.watch || !is_terminal(stderr));
   if (!result.finished) return result.problem;
   try {
     const size_t taken = take_traces(staging.path(), settings.folder);
@@ -106,18 +107,18 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
   fs::create_directories(settings.folder, error);
   if (error) throw Error(fmt::format("cannot write to {}: {}", settings.folder, error.message()));
 
-  const Interruptions interruptions;
+  catch_interrupts();
   if (!settings.watch) {
-    const std::string problem = receive_once(settings, code, interruptions);
+    const std::string problem = receive_once(settings, code);
     if (problem.empty()) return kFine;
     throw Error(fmt::format("nothing was received: {}. Check the code, and that snaptrace share is waiting",
                             problem));
   }
   warn("waiting for traces; Ctrl-C stops");
   std::string last_problem;
-  while (!interruptions.happened()) {
-    const std::string problem = receive_once(settings, code, interruptions);
-    if (interruptions.happened()) break;
+  while (interrupt() == 0) {
+    const std::string problem = receive_once(settings, code);
+    if (interrupt() != 0) break;
     if (!problem.empty() && std::exchange(last_problem, problem) != problem)
       warn("still waiting: " + problem);
     sleep(kSecondsBetweenTries);

@@ -11,6 +11,8 @@
 #include "symbolizer/atomic_file.h"
 #include "tools/batch.h"
 #include "tools/share/croc.h"
+#include "tools/system/interrupt.h"
+#include "tools/system/staging_folder.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 
@@ -49,13 +51,12 @@ void drop_arguments(const std::string& path) {
 }
 
 // Returns how many could not be read.
-size_t stage(const std::vector<std::string>& paths, const fs::path& folder, bool source,
-             const Interruptions& interruptions) {
+size_t stage(const std::vector<std::string>& paths, const fs::path& folder, bool source) {
   std::set<std::string> names;
   const BatchOptions options{.symbolize = {.source = source, .user_requested = true}};
   const TraceWork work = [&](Trace& opened, const ProgressCallback&) {
     return [&, trace = std::make_shared<Trace>(std::move(opened))] {
-      if (interruptions.happened()) throw Error("nothing was sent: it was interrupted");
+      if (interrupt() != 0) throw Error("nothing was sent: it was interrupted");
       const std::string stem = fs::path(trace->path).stem();
       std::string name = stem;
       for (size_t n = 2; !names.insert(name).second; ++n) name = fmt::format("{}-{}", stem, n);
@@ -79,10 +80,10 @@ ExitStatus send_traces(const std::vector<std::string>& paths, const SendOptions&
   check_sending(options);
   const std::string given = transfer_code(options.code);
   const std::string code = given.empty() ? fresh_code() : given;
-  const Interruptions interruptions;
+  catch_interrupts();
   const StagingFolder staging(variable("TMPDIR").empty() ? "/tmp" : variable("TMPDIR"));
   fs::create_directory(staging.path() / kFolderName);
-  const size_t unreadable = stage(paths, staging.path() / kFolderName, !options.no_source, interruptions);
+  const size_t unreadable = stage(paths, staging.path() / kFolderName, !options.no_source);
   if (unreadable == paths.size()) throw Error("nothing was sent, since no trace could be read");
 
   const std::string traces = count_text(paths.size() - unreadable, "trace");
@@ -93,8 +94,8 @@ ExitStatus send_traces(const std::vector<std::string>& paths, const SendOptions&
                          traces));
   // A code that the user chose is meant to be used again, so it stays out of logs.
   warn(fmt::format("on the other machine, run: snaptrace receive {}", given.empty() ? code : "YOUR-CODE"));
-  const CrocResult result = run_croc(interruptions, {"--ignore-stdin", "send", kFolderName}, code,
-                                     staging.path(), !is_terminal(stderr));
+  const CrocResult result =
+      run_croc({"--ignore-stdin", "send", kFolderName}, code, staging.path(), !is_terminal(stderr));
   if (!result.finished) {
     throw Error(fmt::format("the transfer failed: {}. Your traces are unchanged; snaptrace share tries again",
                             result.problem));

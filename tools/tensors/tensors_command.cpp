@@ -7,11 +7,11 @@
 #include "analysis/op_graph.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
+#include "tools/describe_tensors.h"
 #include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
-#include "tools/report.h"
-#include "tools/tensors/tensor_text.h"
+#include "tools/report/report.h"
 #include "tools/text.h"
 
 namespace snaptrace {

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "proto/error.h"
-#include "tools/live/background.h"
-#include "tools/live/interrupt.h"
+#include "tools/system/interrupt.h"
+#include "tools/system/process.h"
 #include "tools/text.h"
 #include "tools/top/pages.h"
 #include "tools/top/screen.h"
@@ -43,12 +43,12 @@ std::string own_program() {
 // Another of our own commands, which may take long, and much memory.
 class Errand {
  public:
-  Errand(std::vector<std::string> command, const Board& board, Background::Fate fate)
+  Errand(std::vector<std::string> command, const Board& board, Launch::Fate fate)
       : output_(memfd_create("output", MFD_CLOEXEC)) {
     command.insert(command.begin(), own_program());
     for (const ProcessStatus& process : board.processes) command.push_back(process.path);
-    child_ =
-        std::make_unique<Background>(std::move(command), std::vector<std::string>(), output_.get(), fate);
+    child_ = std::make_unique<Process>(
+        Launch{.command = std::move(command), .output = output_.get(), .fate = fate});
   }
 
   // All that it printed, once it has ended.
@@ -56,12 +56,12 @@ class Errand {
     const std::optional<int> status = child_->status();
     if (!status) return std::nullopt;
     std::string text = read_to_end(output_.get());
-    return text.empty() ? fmt::format("it ended with status {}", *status) : text;
+    return text.empty() ? fmt::format("it ended with status {}", exit_status(*status)) : text;
   }
 
  private:
   Descriptor output_;
-  std::unique_ptr<Background> child_;
+  std::unique_ptr<Process> child_;
 };
 
 // The place of a cursor among `count` rows after a key, or none if it is no key for moving.
@@ -248,13 +248,13 @@ class Interface {
     if (key == 'f') {
       if (!diagnosing_)
         diagnosing_ =
-            std::make_unique<Errand>(std::vector<std::string>{"diagnose"}, *board_, Background::Fate::kKill);
+            std::make_unique<Errand>(std::vector<std::string>{"diagnose"}, *board_, Launch::Fate::kBound);
       return show(View::kFindings);
     }
     if (key == 'w') {
       if (!writing_)
         writing_ = std::make_unique<Errand>(std::vector<std::string>{"view", "--output=" + options_.page},
-                                            *board_, Background::Fate::kLeave);
+                                            *board_, Launch::Fate::kDetached);
       notice_ = fmt::format("Writing {}...", printable(options_.page));
     } else if (view_ == View::kOverview) {
       press_in_overview(key, page);

@@ -5,8 +5,8 @@
 
 #include "proto/error.h"
 #include "tools/inputs.h"
-#include "tools/live/interrupt.h"
 #include "tools/options.h"
+#include "tools/system/interrupt.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 #include "tools/top/interface.h"
@@ -77,7 +77,7 @@ int top(const Settings& settings, const std::vector<std::string>& operands) {
   }
   // Not by returning: the following thread may still be using what exit() would destroy.
   std::fflush(stdout);
-  if (interrupt() != 0 && interrupt() != SIGINT) std::raise(interrupt());
+  if (interrupt() != 0 && interrupt() != SIGINT) die_of(interrupt());
   std::_Exit(status);
 }
 

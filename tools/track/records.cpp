@@ -1,13 +1,13 @@
 // One list of columns serves CSV, JSON and the environment.
 #include "tools/track/records.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <ctime>
 
 #include "tools/describe.h"
-#include "tools/export/csv_text.h"
 #include "tools/json.h"
 #include "tools/text.h"
 
@@ -28,10 +28,7 @@ struct Cell {
 
 std::string utc_text(Micros unix_time) {
   const auto seconds = static_cast<time_t>(unix_time / 1'000'000);
-  tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%T", gmtime_r(&seconds, &parts));
-  return fmt::format("{}.{:03}Z", text.data(), unix_time / 1000 % 1000);
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(seconds), unix_time / 1000 % 1000);
 }
 
 std::vector<Cell> cells_of(const Record& r, Stamp stamp) {

@@ -8,9 +8,9 @@
 #include <thread>
 
 #include "proto/error.h"
-#include "tools/live/background.h"
-#include "tools/live/interrupt.h"
 #include "tools/options.h"
+#include "tools/system/interrupt.h"
+#include "tools/system/process.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
 #include "tools/track/alerts.h"
@@ -52,18 +52,20 @@ class AlertCommand {
       if (running_.size() >= kMostAtOnce)
         throw Error(fmt::format("{} earlier ones are still running", kMostAtOnce));
       // What it prints must not land among the records.
-      running_.emplace_back(std::vector<std::string>{"/bin/sh", "-c", command_},
-                            alert_variables(alert, stamp), STDERR_FILENO, Background::Fate::kLeave);
+      running_.emplace_back(Launch{.command = {"/bin/sh", "-c", command_},
+                                   .variables = alert_variables(alert, stamp),
+                                   .output = STDERR_FILENO,
+                                   .fate = Launch::Fate::kDetached});
     } catch (const Error& error) {
       warn(fmt::format("the --on-alert command was not run: {}", error.what()));
     }
   }
 
   void reap() {
-    std::erase_if(running_, [](Background& child) {
+    std::erase_if(running_, [](Process& child) {
       const std::optional<int> status = child.status();
       if (status.value_or(0) != 0)
-        warn(fmt::format("the --on-alert command failed with status {}", status.value_or(0)));
+        warn(fmt::format("the --on-alert command failed with status {}", exit_status(status.value_or(0))));
       return status.has_value();
     });
   }
@@ -77,7 +79,7 @@ class AlertCommand {
 
  private:
   std::string command_;
-  std::list<Background> running_;
+  std::list<Process> running_;
 };
 
 bool has_running_trace(const std::string& folder) {

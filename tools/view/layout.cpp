@@ -12,7 +12,7 @@ constexpr uint64_t kMostVisits = 20'000'000;
 LayoutTracker::LayoutTracker(const Trace& trace, const LedgerState& state, const BlockRows& rows, size_t most)
     : trace_(trace), state_(state), rows_(rows), most_(most) {
   trace.heaps.for_each([&](HeapId id, const Heap& heap) {
-    if (heap.parent != HeapId{}) pools_.push_back(id);
+    if (heap.parent != HeapId{}) pools_.emplace_back(trace, id);
   });
   state.blocks.for_each([&](const Block& block) { allocated(block); });
 }
@@ -50,9 +50,10 @@ void LayoutTracker::keep(bool important) {
 
 void LayoutTracker::update_segments() {
   std::map<SegmentKey, size_t> gone = std::exchange(open_segments_, {});
-  for (const HeapId pool : pools_) {
+  for (const PoolSites& sites : pools_) {
+    const HeapId pool = sites.pool();
     blocks_visited_ += state_.blocks.size();
-    for (const Segment& segment : segment_map(trace_, state_, pool).segments) {
+    for (const Segment& segment : sites.segment_map(state_).segments) {
       const SegmentKey key{pool, segment.address, segment.size};
       if (auto old = gone.extract(key)) {
         open_segments_.insert(std::move(old));
@@ -69,11 +70,12 @@ void LayoutTracker::update_segments() {
 void LayoutTracker::take_snapshot() {
   if (sparse_.extents.size() + state_.blocks.size() > most_) return;
   sparse_.moments.push_back(moment_);
-  for (const HeapId pool : pools_) {
+  for (const PoolSites& sites : pools_) {
+    const HeapId pool = sites.pool();
     const auto add = [&](int64_t row, uint64_t address, Bytes size) {
       sparse_.extents.push_back({pool, row, address, size, moment_, moment_ + 1});
     };
-    const SegmentMap map = segment_map(trace_, state_, pool);
+    const SegmentMap map = sites.segment_map(state_);
     for (const Block& block : map.loose) add(rows_.row_of(block), block.address, block.size);
     for (const Segment& segment : map.segments) {
       add(Extent::kSegment, segment.address, segment.size);

@@ -53,7 +53,7 @@ class LayoutTracker {
   const LedgerState& state_;
   const BlockRows& rows_;
   size_t most_;
-  std::vector<HeapId> pools_;
+  std::vector<PoolSites> pools_;
   uint32_t moment_ = 0;
   bool segments_changed_ = true;
   uint64_t blocks_visited_ = 0;

@@ -9,7 +9,7 @@
 #include "proto/error.h"
 #include "symbolizer/atomic_file.h"
 #include "tools/batch.h"
-#include "tools/diagnose/findings.h"
+#include "tools/describe_findings.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/text.h"

@@ -13,8 +13,8 @@
 #include "proto/error.h"
 #include "proto/ring_layout.h"
 #include "tests/support/trace_builder.h"
-#include "tools/diagnose/findings.h"
-#include "tools/report.h"
+#include "tools/describe_findings.h"
+#include "tools/report/report.h"
 #include "tools/text.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);

@@ -3,10 +3,13 @@
 
 namespace snaptrace {
 
-// The second signal of a kind has its usual effect. SIGHUP stays ignored under nohup.
+// A second Ctrl-C has its usual effect. SIGHUP stays ignored under nohup.
 void catch_interrupts();
 
 // The signal that came, or zero.
 int interrupt();
+
+// Returns only in a container's first process, which cannot kill itself.
+void die_of(int signal);
 
 }  // namespace snaptrace

@@ -1,19 +1,14 @@
 // Narrows the summary to what was asked for, and says when that leaves nothing.
-#include "tools/report.h"
+#include "tools/report/report.h"
 
 #include <fmt/format.h>
 
 #include "analysis/jax_pool.h"
 #include "tools/describe.h"
-#include "tools/tensors/tensor_text.h"
+#include "tools/describe_tensors.h"
 #include "tools/text.h"
 
 namespace snaptrace {
-
-Option by_option(GroupBy& by) {
-  return choice_option("--by", {kGroupByNames.begin(), kGroupByNames.end()},
-                       "What to add up by. Default: line", [&by](size_t index) { by = GroupBy(index); });
-}
 
 std::vector<std::string> report_hints(const Frames& frames, const Summary& summary) {
   std::vector<std::string> hints;
@@ -38,13 +33,10 @@ Summary asked_summary(Trace& trace, const ReportOptions& options, const Progress
   if (summary.heaps.empty() && !left_out.empty()) {
     warn(fmt::format("{}: no heap matches; it has {}", trace.path, fmt::join(left_out, ", ")));
   }
-  if (options.when.kind == When::Kind::kOom && summary.ooms.empty()) {
-    warn(fmt::format("{}: this process never ran out of memory", trace.path));
-  }
-  if (options.when.kind == When::Kind::kTime &&
-      (options.when.time < summary.start.time || options.when.time > summary.last.time)) {
-    warn(fmt::format("{}: its events run from {} to {}", trace.path, time_text(summary.start.time),
-                     time_text(summary.last.time)));
+  const When& when = options.when;
+  if ((when.kind == When::Kind::kOom && summary.ooms.empty()) ||
+      (when.kind == When::Kind::kTime && (when.time < summary.start.time || when.time > summary.last.time))) {
+    warn(fmt::format("{}: {}", trace.path, missing_moment(when, summary.start, summary.last)));
   }
   return summary;
 }

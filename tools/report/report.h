@@ -1,19 +1,11 @@
 // The report on one process: its heaps' totals, and the lines that held them.
 #pragma once
 
-#include <array>
-
 #include "analysis/groups.h"
 #include "tools/options.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
-
-// In the order of GroupBy.
-inline constexpr std::array kGroupByNames = {"line", "function", "file",   "stack",  "library",
-                                             "op",   "thread",   "region", "module", "category"};
-
-Option by_option(GroupBy& by);
 
 struct ReportOptions {
   Format format = Format::kText;

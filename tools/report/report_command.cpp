@@ -4,7 +4,7 @@
 #include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
-#include "tools/report.h"
+#include "tools/report/report.h"
 
 namespace snaptrace {
 
@@ -25,6 +25,8 @@ Command report_command() {
                       all_frames_option(report.all_frames), all_runs_option(settings->all_runs),
                       format_option(report.format)},
           .run = [settings](const std::vector<std::string>& paths) {
+            if (settings->report.max_depth != SIZE_MAX && settings->report.by != GroupBy::kModule)
+              throw Error("--max-depth folds modules, so it needs --by module");
             HeapMatch match(settings->report.heaps);
             return match.checked(print_each(stdout, find_traces(paths, settings->all_runs), {},
                                             settings->report.format,

@@ -1,9 +1,9 @@
 // The report as a JSON object.
 #include "tools/describe.h"
 #include "tools/describe_json.h"
-#include "tools/report.h"
-#include "tools/report_breakdown.h"
-#include "tools/tensors/tensor_text.h"
+#include "tools/describe_tensors.h"
+#include "tools/report/breakdown.h"
+#include "tools/report/report.h"
 
 namespace snaptrace {
 namespace {

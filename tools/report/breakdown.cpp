@@ -1,5 +1,5 @@
 // Lays breakdowns side by side, with a row for each part that any of them has.
-#include "tools/report_breakdown.h"
+#include "tools/report/breakdown.h"
 
 #include <fmt/core.h>
 

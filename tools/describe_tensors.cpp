@@ -1,5 +1,5 @@
 // Words shapes and categories.
-#include "tools/tensors/tensor_text.h"
+#include "tools/describe_tensors.h"
 
 #include <fmt/format.h>
 

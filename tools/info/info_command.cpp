@@ -7,10 +7,10 @@
 #include "proto/error.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
+#include "tools/info/machine.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
-#include "tools/machine.h"
-#include "tools/preload.h"
+#include "tools/system/preload.h"
 #include "tools/text.h"
 
 namespace snaptrace {

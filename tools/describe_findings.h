@@ -2,16 +2,12 @@
 #pragma once
 
 #include "analysis/diagnose/diagnose.h"
-#include "tools/command.h"
 #include "tools/describe_json.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
 
 const Wording& wording();
-
-// The variable must outlive the command.
-Option suppressions_option(Suppressions& suppressions);
 
 // Writes members of the current object.
 void write_finding_fields(JsonWriter& json, StackJson& stacks, const Frames& frames, const Finding& finding);

@@ -1,5 +1,5 @@
 // Loads the driver and NVML at run time, so that the tools work where there is neither.
-#include "tools/machine.h"
+#include "tools/info/machine.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

@@ -1,5 +1,5 @@
 // Looks at our own install folder, and at the program's ELF headers.
-#include "tools/preload.h"
+#include "tools/system/preload.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -7,25 +7,14 @@
 
 #include <cstring>
 #include <filesystem>
-#include <sstream>
 
 #include "proto/error.h"
+#include "tools/system/process.h"
 
 namespace snaptrace {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string find_program(const std::string& name) {
-  if (name.find('/') != name.npos) return name;
-  const char* search = std::getenv("PATH");
-  std::istringstream folders(search ? search : "/bin:/usr/bin");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path path = fs::path(folder) / name;
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return name;
-}
 
 // Zeros past the end of the file.
 template <typename Record>

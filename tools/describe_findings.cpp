@@ -1,5 +1,5 @@
 // Wraps a finding's sentences, and draws its stack, its lines and its segments.
-#include "tools/diagnose/findings.h"
+#include "tools/describe_findings.h"
 
 #include <fmt/core.h>
 
@@ -127,12 +127,6 @@ const Wording& wording() {
                                     .heap = heap_title,
                                     .place = frame_place};
   return kWording;
-}
-
-Option suppressions_option(Suppressions& suppressions) {
-  return {"--suppressions", "FILE",
-          "Leave out what the file lists: a function, FILE:LINE or library on each line",
-          [&suppressions](const std::string& path) { suppressions.read(path); }};
 }
 
 void write_finding_fields(JsonWriter& json, StackJson& stacks, const Frames& frames, const Finding& finding) {

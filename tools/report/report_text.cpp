@@ -5,9 +5,9 @@
 #include <map>
 
 #include "tools/describe.h"
-#include "tools/report.h"
-#include "tools/report_breakdown.h"
-#include "tools/tensors/tensor_text.h"
+#include "tools/describe_tensors.h"
+#include "tools/report/breakdown.h"
+#include "tools/report/report.h"
 #include "tools/text.h"
 
 namespace snaptrace {

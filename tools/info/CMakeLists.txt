@@ -1,0 +1,1 @@
+target_sources(snaptrace PRIVATE machine.cpp)
