@@ -127,6 +127,25 @@ def test_without_caching_every_tensor_is_a_device_allocation():
     assert heap(result["ledger"], "device")["allocations"] > 1000
 
 
+def test_python_may_finalize_while_an_autograd_thread_waits_for_the_gil():
+    program = """
+import atexit, ctypes, os, sys, torch
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+weight = torch.empty(4, device="cuda", requires_grad=True)
+weight.sum().backward()
+for task in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
+    os.sched_setscheduler(task, os.SCHED_IDLE, os.sched_param(0))
+sys.setswitchinterval(5)
+weight.sum().backward()
+ctypes.PyDLL(None).usleep(200_000)  # with the GIL
+atexit._clear()
+"""
+    result = run(
+        SIMGPU, TORCH_PYTHON, "-c", program, env={"TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT": 0}, status=None
+    )
+    assert result.returncode == 0, result.stderr[-500:]
+
+
 @pytest.mark.parametrize(("name", "outside"), [("distributed", 0), ("distributed_nccl", NCCL_BUFFER)])
 def test_each_rank_under_torchrun_uses_its_own_device(name, outside):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
