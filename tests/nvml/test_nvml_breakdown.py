@@ -69,6 +69,7 @@ def text(folder, *arguments):
 
 STORY = """
 start()
+make("cuMemAllocHost_v2", MIB)
 for _ in range(3): make("cuModuleLoadData", 0)
 sample()
 hide(50), allocate(100), sample()
