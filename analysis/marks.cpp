@@ -10,7 +10,6 @@
 #include <set>
 
 #include "analysis/replay.h"
-#include "proto/error.h"
 
 namespace snaptrace {
 namespace {
@@ -87,13 +86,13 @@ Moment find_mark(Trace& trace, std::string_view name) {
   if (const std::optional<Moment> at = finder.literal.found()) return *at;
   if (finder.nth && finder.nth->count() > 0) {
     if (const std::optional<Moment> at = finder.nth->found()) return *at;
-    throw Error(fmt::format("{}: there is no '{}': the marks named '{}' run from #1 to #{}", trace.path, name,
-                            finder.nth->name(), finder.nth->count()));
+    throw MissingMark(fmt::format("there is no '{}': the marks named '{}' run from #1 to #{}", name,
+                                  finder.nth->name(), finder.nth->count()));
   }
   std::vector<std::string_view> names(finder.names.begin(), finder.names.end());
   if (names.size() > kNamesShown) names.back() = "...";
-  throw Error(fmt::format(
-      "{}: '{}' is not peak, end, oom, a time such as 1.5s, or a mark; {}", trace.path, name,
+  throw MissingMark(fmt::format(
+      "'{}' is not peak, end, oom, a time such as 1.5s, or a mark; {}", name,
       names.empty() ? "this trace has no marks" : fmt::format("its marks are: {}", fmt::join(names, ", "))));
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ledger/ledger.h"
+#include "proto/error.h"
 #include "proto/trace.h"
 
 namespace snaptrace {
@@ -13,8 +14,13 @@ namespace snaptrace {
 // "train/forward": a region within those that enclose it. Empty for none.
 std::string region_path(const Trace& trace, LabelId region);
 
+// Its text names the marks that there are, but not the trace.
+struct MissingMark : Error {
+  using Error::Error;
+};
+
 // The moment of the last mark of that name; "step#3" is the third, and "step#-2" the last but one.
-// Throws Error, naming the marks that there are, if the trace has no such mark.
+// Throws MissingMark.
 Moment find_mark(Trace& trace, std::string_view name);
 
 }  // namespace snaptrace

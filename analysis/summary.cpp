@@ -25,6 +25,17 @@ Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snaps
   return states;
 }
 
+bool ended_in_oom(Trace& trace, const LedgerState& state) {
+  if (state.ooms.empty()) return false;
+  const Oom& last = state.ooms.back();
+  const HeapId heap = trace.sites[last.site].heap;
+  Replay replay(trace);
+  if (last.snapshot.at.events < replay.start().events) return false;
+  replay.skip_to({.events = last.snapshot.at.events});
+  const auto& heaps = replay.ledger().state().heaps;
+  return heaps.contains(heap) && heaps[heap].allocations == state.heaps[heap].allocations;
+}
+
 Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {
   Replay replay(trace, std::move(progress));
   const Ledger& ledger = replay.ledger();
@@ -35,9 +46,14 @@ Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {
     asked = ledger.snapshot();
     asked->at.time = when.time;
   }
+  std::string missing_mark;
   if (when.kind == When::Kind::kMark) {
-    replay.skip_to({.events = find_mark(trace, when.mark).events});
-    asked = ledger.snapshot();
+    try {
+      replay.skip_to({.events = find_mark(trace, when.mark).events});
+      asked = ledger.snapshot();
+    } catch (const MissingMark& error) {
+      missing_mark = error.what();
+    }
   }
   replay.skip_to();
   if (when.kind == When::Kind::kOom && !state.ooms.empty()) asked = state.ooms.back().snapshot;
@@ -48,6 +64,7 @@ Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {
                   .ooms = state.ooms,
                   .oom_count = state.oom_count,
                   .unknown_frees = state.unknown_frees,
+                  .missing_mark = missing_mark,
                   .at_peak = ledger.at_peak(),
                   .gauges = state.gauges,
                   .end = ledger.at_end(),

@@ -47,6 +47,7 @@ struct Summary {
   std::vector<Oom> ooms;           // the first and the latest
   uint64_t oom_count = 0;
   uint64_t unknown_frees = 0;
+  std::string missing_mark;  // why the mark that was asked for is not there
 
   // Of all heaps together, for analysis/gpu_summary.h.
   std::vector<Holding> at_peak;
@@ -55,8 +56,10 @@ struct Summary {
   std::optional<Snapshot> asked;  // none for the peak and the end
 };
 
-// Throws Error if the trace has no such mark.
 Summary summarize(Trace& trace, const When& when = {}, ProgressCallback progress = {});
+
+// True if the last request of a heap was one that found no memory. `state` is that of the trace's end.
+bool ended_in_oom(Trace& trace, const LedgerState& state);
 
 // The part of a snapshot that lies in each heap.
 Table<HeapId, HeapState> split_by_heap(const Trace& trace, const Snapshot& snapshot);

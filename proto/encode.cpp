@@ -152,6 +152,7 @@ std::string encode_header(const Header& header) {
   for (const auto& [key, value] : header.environment) put_message(out, 12, key, value);
   put(message, 13, header.recorder_version);
   message.add_fixed64(14, header.nonce);
+  if (header.excerpt) message.add_bool(15, true);
   return out;
 }
 

@@ -45,6 +45,7 @@ struct Header {
   std::vector<std::pair<std::string, std::string>> environment;
   std::string recorder_version;
   uint64_t nonce = 0;
+  bool excerpt = false;
 };
 std::string encode_header(const Header& header);
 

@@ -179,7 +179,8 @@ Header parse_header(const ChunkFile& file) {
                 .run_id = h.run_id(),
                 .job_id = h.job_id(),
                 .recorder_version = h.recorder_version(),
-                .nonce = h.nonce()};
+                .nonce = h.nonce(),
+                .excerpt = h.excerpt()};
   if (h.has_rank()) header.rank = h.rank();
   if (h.has_local_rank()) header.local_rank = h.local_rank();
   if (h.has_world_size()) header.world_size = h.world_size();

@@ -8,7 +8,7 @@ set_source_files_properties(command.cpp PROPERTIES
 
 # Turns analyses into text and JSON.
 add_library(tools_output STATIC
-  describe.cpp describe_findings.cpp describe_json.cpp describe_tensors.cpp json.cpp options.cpp)
+  asked.cpp describe.cpp describe_findings.cpp describe_json.cpp describe_tensors.cpp json.cpp options.cpp)
 target_link_libraries(tools_output PUBLIC tools_common analysis PRIVATE nlohmann_json::nlohmann_json)
 
 # Each NAME_command.cpp, here or in a folder, is a command.

@@ -2,7 +2,6 @@
 #include "tools/batch.h"
 
 #include "proto/error.h"
-#include "tools/parallel.h"
 #include "tools/store.h"
 #include "tools/terminal.h"
 #include "tools/text.h"
@@ -24,8 +23,8 @@ void add_symbols(Trace& trace, Symbolizer& symbolizer, BatchOptions::Symbols wan
 
 }  // namespace
 
-std::vector<std::string> process_traces(const std::vector<std::string>& paths, const BatchOptions& options,
-                                        const TraceWork& work) {
+std::vector<Unreadable> process_traces(const std::vector<std::string>& paths, const BatchOptions& options,
+                                       const TraceWork& work) {
   Progress progress("Reading " + count_text(paths.size(), "trace"));
   const ProgressCallback within_trace = [&](uint64_t done, uint64_t total) {
     if (paths.size() == 1) progress.update(done, total);

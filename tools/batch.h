@@ -7,6 +7,7 @@
 
 #include "analysis/replay.h"
 #include "symbolizer/symbolizer.h"
+#include "tools/parallel.h"
 
 namespace snaptrace {
 
@@ -27,8 +28,8 @@ struct BatchOptions {
 };
 
 // Only a few traces and results are in memory at once. A trace that cannot be read gets a line on stderr
-// and spoils no other. Returns those lines.
-std::vector<std::string> process_traces(const std::vector<std::string>& paths, const BatchOptions& options,
-                                        const TraceWork& work);
+// and spoils no other.
+std::vector<Unreadable> process_traces(const std::vector<std::string>& paths, const BatchOptions& options,
+                                       const TraceWork& work);
 
 }  // namespace snaptrace

@@ -54,6 +54,7 @@ Words operands_of(const CLI::App& app, bool wraps_program) {
     } else if (!options_ended && word.size() > 1 && word[0] == '-') {
       Words known;
       for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+      std::ranges::rotate(known, known.begin() + 2);  // --help and --version are the least likely
       const std::string name = word.substr(0, word.find('='));
       const std::string hint = suggestion(name, known);
       throw Error(fmt::format("unknown option '{}'{}", name,

@@ -41,11 +41,6 @@ std::string moment_name(const When& when) {
   }
 }
 
-std::string missing_moment(const When& when, Moment start, Moment last) {
-  if (when.kind == When::Kind::kOom) return "this process never ran out of memory";
-  return fmt::format("its events run only from {} to {}", time_text(start.time), time_text(last.time));
-}
-
 std::string short_path(const Trace& trace, std::string_view path) {
   if (const std::string_view inside = path_in_packages(path); !inside.empty()) return printable(inside);
   const std::string& folder = trace.header.directory;

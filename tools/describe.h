@@ -14,8 +14,6 @@ std::string device_name(int device);              // "GPU 0", "host"
 std::string heap_title(const Heap& heap);         // "torch.cuda on GPU 0"
 std::string version_text(uint64_t cuda_version);  // "13.0" for 13000
 std::string moment_name(const When& when);        // "the peak", "1.50 s"
-// Why a trace whose events run from `start` to `last` does not have that moment.
-std::string missing_moment(const When& when, Moment start, Moment last);
 
 // Relative to the folder in which the program ran, or to site-packages, if it lies there.
 std::string short_path(const Trace& trace, std::string_view path);

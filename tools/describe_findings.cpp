@@ -131,19 +131,17 @@ const Wording& wording() {
 
 void write_finding_fields(JsonWriter& json, StackJson& stacks, const Frames& frames, const Finding& finding) {
   const Trace& trace = frames.trace();
-  const Heap& heap = trace.heaps[finding.heap];
   json.field("kind", kind_name(finding.kind))
       .field("risk", finding.risk)
       .field("pid", trace.header.pid)
       .field("rank", trace.header.rank)
       .field("host", trace.header.host)
       .field("bytes", finding.bytes)
-      .field("heap", heap.internal ? heap_name::kDevice : heap.name)
-      .field("device", heap.device == kHost ? std::nullopt : std::optional(heap.device))
       .field("time_us", finding.at.time)
       .field("event", finding.at.events)
       .field("message", finding.message)
       .field("advice", finding.advice);
+  write_heap_reference(json, trace.heaps[finding.heap]);
   stacks.write_frame(json.key("own"), frames.digest(finding.stack).own);
   stacks.write_stack(json.key("frames"), finding.stack);
   json.key("evidence").object([&] {

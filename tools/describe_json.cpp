@@ -20,6 +20,10 @@ std::string_view kind_name(FrameKind kind) {
   return "unknown";
 }
 
+std::optional<int> device_number(const Heap& heap) {
+  return heap.device == kHost ? std::nullopt : std::optional(heap.device);
+}
+
 std::string function_name(const ResolvedFrame& frame) {
   if (frame.kind == FrameKind::kCut) return "[stack cut]";
   if (frame.kind != FrameKind::kNative || !frame.function.empty()) return std::string(frame.function);
@@ -65,8 +69,17 @@ void write_device_fields(JsonWriter& json, const Device& device) {
 }
 
 void write_heap_fields(JsonWriter& json, const Heap& heap) {
-  json.field("name", heap.name)
-      .field("device", heap.device == kHost ? std::nullopt : std::optional(heap.device));
+  json.field("name", heap.name).field("device", device_number(heap));
+}
+
+void write_heap_reference(JsonWriter& json, const Heap& heap) {
+  json.field("heap", heap.internal ? heap_name::kDevice : heap.name).field("device", device_number(heap));
+}
+
+void write_unreadable(JsonWriter& json, const std::vector<Unreadable>& traces) {
+  json.key("unreadable").objects(traces, [&](const Unreadable& entry) {
+    json.field("trace", entry.trace).field("message", entry.message);
+  });
 }
 
 void StackJson::write_stack(JsonWriter& json, StackId stack) {

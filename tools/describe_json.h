@@ -5,6 +5,7 @@
 
 #include "analysis/frames.h"
 #include "tools/json.h"
+#include "tools/parallel.h"
 
 namespace snaptrace {
 
@@ -12,6 +13,9 @@ namespace snaptrace {
 void write_process_fields(JsonWriter& json, const Trace& trace);
 void write_device_fields(JsonWriter& json, const Device& device);
 void write_heap_fields(JsonWriter& json, const Heap& heap);
+// In an object that is about something in the heap: `heap` and `device`.
+void write_heap_reference(JsonWriter& json, const Heap& heap);
+void write_unreadable(JsonWriter& json, const std::vector<Unreadable>& traces);
 
 // Keeps each frame's JSON, since stacks share most of their frames.
 class StackJson {

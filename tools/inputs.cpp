@@ -57,6 +57,17 @@ Entry read_entry(const std::string& path) {
   }
 }
 
+// Beside its original, an excerpt would count as a second process.
+void drop_excerpts(std::vector<Entry>& entries) {
+  std::set<std::pair<uint32_t, uint64_t>> originals;
+  for (const Entry& entry : entries) {
+    if (entry.readable && !entry.header.excerpt) originals.emplace(entry.header.pid, entry.header.nonce);
+  }
+  std::erase_if(entries, [&](const Entry& entry) {
+    return entry.header.excerpt && originals.contains({entry.header.pid, entry.header.nonce});
+  });
+}
+
 std::vector<Entry> list_folder(const std::string& folder) {
   std::error_code error;
   const fs::directory_iterator files(folder, error);
@@ -66,6 +77,7 @@ std::vector<Entry> list_folder(const std::string& folder) {
     const fs::path path = folder == "." ? file.path().filename() : file.path();
     if (path.native().ends_with(kTraceSuffix)) entries.push_back(read_entry(path));
   }
+  drop_excerpts(entries);
   const auto order = [](const Entry& e) {
     return std::tie(e.header.rank, e.header.start_unix_micros, e.header.pid, e.path);
   };
@@ -138,6 +150,15 @@ std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool
 
 std::vector<std::string> find_one_run(const std::vector<std::string>& paths) {
   return choose(paths, false, "");
+}
+
+void require_other_file(const std::string& output, const std::vector<std::string>& traces) {
+  const auto is_output = [&](const std::string& path) {
+    std::error_code error;
+    return fs::equivalent(path, output, error);
+  };
+  if (lower_case(output).ends_with(kTraceSuffix) || std::ranges::any_of(traces, is_output))
+    throw Error(fmt::format("-o names the file to write, and {} is a trace's name", output));
 }
 
 std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id) {

@@ -14,6 +14,9 @@ std::vector<std::string> find_traces(const std::vector<std::string>& paths, bool
 // The same, for a command that has no --all-runs.
 std::vector<std::string> find_one_run(const std::vector<std::string>& paths);
 
+// Throws Error if the file that -o names is one of `traces`, or would be taken for a trace.
+void require_other_file(const std::string& output, const std::vector<std::string>& traces);
+
 // The traces in a folder that one launched process tree wrote; perhaps none.
 std::vector<std::string> traces_of_run(const std::string& folder, const std::string& run_id);
 

@@ -1,7 +1,7 @@
 // Joins the entries as they arrive, so that a large folder is never in memory as a whole.
 #include "tools/listing.h"
 
-#include "tools/json.h"
+#include "tools/describe_json.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
@@ -11,7 +11,7 @@ ExitStatus print_each(std::FILE* stream, const std::vector<std::string>& paths, 
                       const std::function<std::string(Trace&, const ProgressCallback&)>& render) {
   const bool json = format == Format::kJson;
   bool first = true;
-  const std::vector<std::string> failures =
+  const std::vector<Unreadable> failures =
       process_traces(paths, options, [&](Trace& trace, const ProgressCallback& progress) {
         return [&, entry = render(trace, progress)] {
           if (json) write_text(stream, first ? "{\"processes\":[\n" : ",\n");
@@ -21,9 +21,9 @@ ExitStatus print_each(std::FILE* stream, const std::vector<std::string>& paths, 
         };
       });
   if (json && !first) {
-    JsonWriter unreadable;
-    unreadable.array(failures);
-    write_text(stream, "\n],\"unreadable\":" + unreadable.take() + "}\n");
+    JsonWriter rest;
+    rest.object([&] { write_unreadable(rest, failures); });
+    write_text(stream, "\n]," + rest.take().substr(1) + '\n');  // without its opening brace
   }
   return failures.empty() ? kFine : kFailed;
 }

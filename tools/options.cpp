@@ -38,6 +38,16 @@ When parse_when(const std::string& text) {
 
 }  // namespace
 
+std::string moment_word(const When& when) {
+  switch (when.kind) {
+    case When::Kind::kPeak: return "peak";
+    case When::Kind::kEnd: return "end";
+    case When::Kind::kOom: return "oom";
+    case When::Kind::kMark: return std::string(kMarkPrefix) + when.mark;
+    default: return fmt::format("{}us", when.time);
+  }
+}
+
 bool HeapFilter::admits(const Heap& heap) const {
   return (names.empty() || std::ranges::count(names, lower_case(heap.name)) > 0) &&
          (devices.empty() || std::ranges::count(devices, heap.device) > 0);

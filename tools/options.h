@@ -25,6 +25,9 @@ struct HeapFilter {
 inline constexpr std::array kGroupByNames = {"line", "function", "file",   "stack",  "library",
                                              "op",   "thread",   "region", "module", "category"};
 
+// As --at would take it.
+std::string moment_word(const When& when);
+
 // As with those in command.h, the variable must outlive the command.
 Option format_option(Format& format);
 Option all_runs_option(bool& all_runs);

@@ -21,9 +21,9 @@ size_t usable_cores() {
 
 }  // namespace
 
-std::vector<std::string> in_parallel(const std::vector<std::string>& paths, Progress& progress,
-                                     const PathWork& work) {
-  std::vector<std::string> failures;
+std::vector<Unreadable> in_parallel(const std::vector<std::string>& paths, Progress& progress,
+                                    const PathWork& work) {
+  std::vector<Unreadable> failures;
   const auto attempt = [&](size_t index) -> std::function<void()> {
     std::string failure;
     try {
@@ -35,7 +35,9 @@ std::vector<std::string> in_parallel(const std::vector<std::string>& paths, Prog
     } catch (const std::exception& error) {
       failure = fmt::format("{}: {}", paths[index], error.what());
     }
-    return [&failures, failure] { warn(failures.emplace_back(failure)); };
+    return [&failures, entry = Unreadable{paths[index], failure}] {
+      warn(failures.emplace_back(entry).message);
+    };
   };
 
   const size_t width = usable_cores() + 1;

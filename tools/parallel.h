@@ -9,13 +9,17 @@
 
 namespace snaptrace {
 
+struct Unreadable {
+  std::string trace;
+  std::string message;  // as on stderr
+};
+
 // Runs on any thread, and returns what is to be done with the result. Those steps run one at a time, in
 // the order of the paths. An Error from one of them ends the batch.
 using PathWork = std::function<std::function<void()>(size_t index)>;
 
 // Only a few results are in memory at once. Work that fails gets a line on stderr and spoils no other.
-// Returns those lines.
-std::vector<std::string> in_parallel(const std::vector<std::string>& paths, Progress& progress,
-                                     const PathWork& work);
+std::vector<Unreadable> in_parallel(const std::vector<std::string>& paths, Progress& progress,
+                                    const PathWork& work);
 
 }  // namespace snaptrace

@@ -27,10 +27,13 @@ Progress::~Progress() { erase(); }
 void Progress::update(uint64_t done, uint64_t total) {
   if (!wanted_ || total == 0) return;
   const std::lock_guard lock(screen_mutex);
+  const uint64_t percent = 100 * done / total;
+  pass_ += percent < std::exchange(percent_, percent);
   const auto now = std::chrono::steady_clock::now();
   if (now < next_) return;
   next_ = now + 100ms;
-  std::fputs(fmt::format("\r{}: {}%\x1b[K", label_, 100 * done / total).c_str(), stderr);
+  const std::string pass = pass_ > 1 ? fmt::format(", pass {}", pass_) : "";
+  std::fputs(fmt::format("\r{}{}: {}%\x1b[K", label_, pass, percent).c_str(), stderr);
   on_screen = true;
 }
 

@@ -17,7 +17,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  // Cheap enough to call often, and safe on several threads.
+  // Cheap enough to call often, and safe on several threads. A step back begins another pass.
   void update(uint64_t done, uint64_t total);
 
   // Takes the line off the screen, and keeps it off while the lock is held.
@@ -26,6 +26,8 @@ class Progress {
  private:
   std::string label_;
   bool wanted_;
+  uint64_t percent_ = 0;
+  unsigned pass_ = 1;
   std::chrono::steady_clock::time_point next_;
 };
 

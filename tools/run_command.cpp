@@ -83,8 +83,9 @@ void sum_up(const Settings& settings, const std::vector<std::string>& paths) {
     return;
   }
   write_text(stderr, "\n");
+  Matches matches(settings.report.heaps);
   print_each(stderr, paths, options, Format::kText, [&](Trace& trace, const ProgressCallback& progress) {
-    return render_report(trace, settings.report, progress);
+    return render_report(trace, settings.report, matches, progress);
   });
   write_text(stderr, "\n");
   warn(fmt::format("wrote {}; for more: {}", count_text(paths.size(), "trace"),

@@ -149,7 +149,9 @@ Micros parse_time(std::string_view text) {
 }
 
 uint64_t parse_count(std::string_view text) {
-  const std::string_view digits = trimmed(text);
+  std::string digits(trimmed(text));
+  // As we print them: 100,000.
+  for (size_t at = digits.size(); at > 4 && digits[at - 4] == ','; at -= 4) digits.erase(at - 4, 1);
   uint64_t count = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
   if (error != std::errc() || end != digits.data() + digits.size()) {

@@ -24,18 +24,19 @@ Bytes Case::capacity(HeapId heap) const {
   return found == trace.devices.end() || row.name == heap_name::kManaged ? Bytes{} : found->second.capacity;
 }
 
+DeviceUse Case::use_of(HeapId heap, const Snapshot& moment) const {
+  for (const DeviceUse& use : breakdowns(frames, moment)) {
+    if (use.device == trace.heaps[heap].device) return use;
+  }
+  return {};
+}
+
 HeapId Case::sibling(HeapId heap, std::string_view name) const {
   HeapId found{};
   trace.heaps.for_each([&](HeapId id, const Heap& other) {
     if (other.name == name && other.device == trace.heaps[heap].device) found = id;
   });
   return found;
-}
-
-bool Case::ended_in_oom() const {
-  const std::vector<Oom>& ooms = ledger.state().ooms;
-  return !ooms.empty() &&
-         activity.last_allocation(trace.sites[ooms.back().site].heap) < ooms.back().snapshot.at.events;
 }
 
 bool Case::is_python(StackId stack) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "analysis/breakdown.h"
 #include "analysis/diagnose/activity.h"
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/groups.h"
@@ -18,6 +19,7 @@ struct Case {
   const Ledger& ledger;
   const Activity& activity;
   Diagnosis result;
+  bool ended_in_oom = false;  // known once the replay is over
 
   // True, and counted, if the user has suppressed it.
   bool suppress(FindingKind kind, StackId stack);
@@ -25,10 +27,10 @@ struct Case {
 
   // Zero if it is not known, as for the host.
   Bytes capacity(HeapId heap) const;
+  // What NVML counted at that moment on the heap's GPU. All is unknown for the host.
+  DeviceUse use_of(HeapId heap, const Snapshot& moment) const;
   // The heap of that name on the same device, or none.
   HeapId sibling(HeapId heap, std::string_view name) const;
-  // True if the run's last act was to run out of memory.
-  bool ended_in_oom() const;
   bool is_python(StackId stack) const;
   bool is_pytorch(HeapId heap) const;
   bool has_setting(std::string_view text) const;  // in PyTorch's allocator settings

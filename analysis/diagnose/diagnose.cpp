@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/diagnose/case.h"
+#include "analysis/summary.h"
 
 namespace snaptrace {
 namespace {
@@ -50,6 +51,7 @@ Diagnosis diagnose(Trace& trace, const Frames& frames, const Wording& wording,
                                 watch_churn(c),         watch_unexplained(c), watch_crowding(c)};
   Audience audience(activity, detectors);
   replay.play_to({}, &audience);
+  c.ended_in_oom = ended_in_oom(trace, replay.ledger().state());
 
   for (const auto& detector : detectors) detector->conclude();
   report_leaks(c);
@@ -71,6 +73,7 @@ std::vector<Leak> find_leaks(Trace& trace, const Frames& frames, const Suppressi
   replay.play_to({}, &audience);
   const Wording unused;
   Case c{trace, frames, unused, suppressions, replay.ledger(), activity};
+  c.ended_in_oom = ended_in_oom(trace, replay.ledger().state());
   return measure_leaks(c);
 }
 

@@ -130,7 +130,7 @@ class Trial {
   bool rises_enough() const {
     const double growth = curve_.growth();
     if (by_size_) return curve_.rises.size() >= kRisesInSize && growth >= 5 * curve_.deepest_fall();
-    const bool fatal = c_.ended_in_oom() && ratio(strand_.most.bytes, heap().peak) >= 0.1;
+    const bool fatal = c_.ended_in_oom && ratio(strand_.most.bytes, heap().peak) >= 0.1;
     const bool plain = fatal || growth >= kManyBlocks;
     const bool garbage = 2 * static_cast<double>(strand_.collected) >= growth;
     const double fall = curve_.deepest_fall();
@@ -178,7 +178,7 @@ class Trial {
     };
     const bool in_bytes = grows([](Usage usage) { return as_real(usage.bytes); });
     const bool in_blocks = grows([](Usage usage) { return static_cast<double>(usage.count); });
-    return by_size_ ? in_bytes : in_blocks || (in_bytes && c_.ended_in_oom());
+    return by_size_ ? in_bytes : in_blocks || (in_bytes && c_.ended_in_oom);
   }
 
   // Loading a model, passing through its layers, or collecting one evaluation's results is a loop too.
@@ -199,12 +199,12 @@ class Trial {
     const bool final =
         static_cast<double>(activity.last_allocation() - to) <= 2 * length / std::max(end_, 1.0) + 8;
     const bool kept = ratio(strand_.held.bytes, strand_.most.bytes) >= 0.5;
-    if (only_fills_ && c_.ended_in_oom()) {
+    if (only_fills_ && c_.ended_in_oom) {
       // It must be the filling that failed, not something that came after it.
       const StrandId failed = activity.strand_of(c_.ledger.state().ooms.back().site);
       return final && activity.strands()[failed].last.events >= from;
     }
-    if (final && (c_.ended_in_oom() || (kept && !c_.trace.problem.empty()))) return true;
+    if (final && (c_.ended_in_oom || (kept && !c_.trace.problem.empty()))) return true;
     if (phase.generating && !kept) return false;
     if (only_fills_) {
       // Native programs fill arrays of buffers this way. Those that they never free are reported anyway.

@@ -12,7 +12,7 @@ namespace {
 bool is_clean_native_exit(const Case& c) {
   bool python = c.ledger.state().finalized.has_value();
   c.trace.frames.for_each([&](FrameId, const Frame& frame) { python |= frame.kind == FrameKind::kPython; });
-  return !python && c.trace.complete() && !c.ended_in_oom();
+  return !python && c.trace.complete() && !c.ended_in_oom;
 }
 
 // Leaks by the site that stands for each.
@@ -83,11 +83,14 @@ std::optional<Bytes> headroom(const Case& c, HeapId heap) {
   const auto& heaps = c.ledger.state().heaps;
   const HeapId parent = c.trace.heaps[heap].parent;
   const Bytes others = parent == HeapId{} ? Bytes{} : excess(heaps[parent].peak, heaps[heap].peak_reserved);
-  return excess(capacity, heaps[heap].peak + others);
+  const DeviceUse use = c.use_of(heap, c.ledger.at_end());
+  const Bytes unrecorded = excess(use.used.value_or(use.process.value_or(Bytes{})), use.allocated);
+  return excess(capacity, heaps[heap].peak + others + unrecorded);
 }
 
 // `all` is the sum of the heap's growing leaks, which fill the device together.
-void describe_growth(const Case& c, const Leak& leak, const Leak& all, Finding& finding) {
+void describe_growth(const Case& c, const Leak& leak, const Leak& all, std::optional<Bytes> left,
+                     Finding& finding) {
   const Bytes rate{std::max<uint64_t>(as_whole(leak.per_iteration), 1)};
   finding.message = fmt::format("{} holds {} more with each iteration: {} of {} after {}.",
                                 c.place(leak.stack), c.say.size(rate), c.say.size(leak.leaked.bytes),
@@ -96,9 +99,8 @@ void describe_growth(const Case& c, const Leak& leak, const Leak& all, Finding& 
   facts.insert(facts.end(), {{"bytes_per_iteration", rate},
                              {"bytes_per_second", Bytes{as_whole(leak.per_second)}},
                              {"iterations", leak.iterations}});
-  const std::optional<Bytes> left = headroom(c, leak.heap);
   if (!left || all.per_iteration <= 0) return;
-  const bool full = c.ended_in_oom() && c.trace.sites[c.ledger.state().ooms.back().site].heap == leak.heap;
+  const bool full = c.ended_in_oom && c.trace.sites[c.ledger.state().ooms.back().site].heap == leak.heap;
   const uint64_t iterations = full ? 0 : as_whole(as_real(*left) / all.per_iteration);
   const Micros time = full ? 0 : as_whole(1e6 * as_real(*left) / all.per_second);
   facts.insert(facts.end(), {{"iterations_until_full", iterations}, {"until_full_us", time}});
@@ -138,11 +140,13 @@ void report_leaks(Case& c) {
     sums[leak.heap].per_second += leak.per_second;
     lines_in_model += std::ranges::count(c.frames.whole(leak.stack), "forward", &ResolvedFrame::function) > 0;
   }
+  std::map<HeapId, std::optional<Bytes>> room;
+  for (const auto& [heap, sum] : sums) room[heap] = headroom(c, heap);
   for (const Leak& leak : c.result.leaks) {
     Finding finding{FindingKind::kLeak, true, leak.leaked.bytes, leak.heap, leak.at, leak.stack};
-    finding.evidence.facts = {{"growing", leak.growing}, {"blocks", leak.leaked.count}};
+    finding.evidence.facts = {{"growing", leak.growing}, {"count", leak.leaked.count}};
     if (leak.growing) {
-      describe_growth(c, leak, sums[leak.heap], finding);
+      describe_growth(c, leak, sums[leak.heap], room[leak.heap], finding);
     } else {
       finding.message =
           fmt::format("{} never freed {} of {}, in {}.", c.place(leak.stack), c.say.size(leak.leaked.bytes),

@@ -12,12 +12,13 @@ namespace {
 struct Fill {
   HeapState heap;
   Bytes capacity;
-  Bytes device;   // all that this process had of the GPU
-  Bytes outside;  // of that, not the heap's
+  Bytes device;    // all that this process had of the GPU
+  Bytes outside;   // of that, not the heap's
+  Bytes overhead;  // what NVML added for this process: its context, above all
   Bytes activations;
   Bytes model;  // parameters, gradients and optimizer state
 
-  Bytes device_free() const { return excess(capacity, device); }
+  Bytes device_free() const { return excess(capacity, device + overhead); }
 };
 
 Fill fill_at(const Case& c, const Oom& oom, HeapId id) {
@@ -26,6 +27,8 @@ Fill fill_at(const Case& c, const Oom& oom, HeapId id) {
   for (const char* name : {heap_name::kDevice, heap_name::kGraph})
     fill.device += states[c.sibling(id, name)].usage.bytes;
   fill.outside = excess(fill.device, std::max(fill.heap.reserved, fill.heap.usage.bytes));
+  const DeviceUse use = c.use_of(id, oom.snapshot);
+  fill.overhead = excess(use.process.value_or(Bytes{}), fill.device);
   for (const Holding& holding : fill.heap.holdings) {
     const Doing& phase = c.activity.strands()[c.activity.strand_of(holding.site)].phase;
     if (phase.building || phase.updating) {
@@ -69,11 +72,11 @@ std::string advise(const Case& c, const Oom& oom, HeapId heap, const Fill& fill)
            "was not meant, or compute the result in chunks.";
   }
   if (std::string cause = blame(c, oom, heap, fill); !cause.empty()) return cause;
-  // A context and its modules take some hundreds of MiB that no call accounts for.
+  // A context and its modules take some hundreds of MiB that only NVML sees.
   const Bytes unseen = excess(fill.device_free(), oom.wanted);
   if (unseen > Bytes{1 << 30} || ratio(unseen, fill.capacity) > 0.25) {
     return fmt::format(
-        "This process's allocations left {} of the GPU free. Look in nvidia-smi for other processes, and in "
+        "This process left {} of the GPU free. Look in nvidia-smi for other processes, and in "
         "the program for a limit such as set_per_process_memory_fraction.",
         c.say.size(fill.device_free()));
   }
@@ -118,6 +121,8 @@ Finding describe(const Case& c, const Oom& oom) {
                      c.say.size(oom.wanted), c.title(site.heap), c.say.size(fill.heap.usage.bytes));
   if (fill.heap.reserved != Bytes{}) text += fmt::format(", of {} reserved", c.say.size(fill.heap.reserved));
   if (fill.outside != Bytes{}) text += fmt::format(", and {} more outside it", c.say.size(fill.outside));
+  if (fill.overhead != Bytes{})
+    text += fmt::format("; the context and the driver had {}", c.say.size(fill.overhead));
   if (fill.capacity != Bytes{}) text += fmt::format("; the GPU has {}", c.say.size(fill.capacity));
   text += recovered ? ". The program recovered, and went on allocating."
                     : ". The program did not recover: it allocated no more.";
@@ -127,6 +132,7 @@ Finding describe(const Case& c, const Oom& oom) {
                        {"held_bytes", fill.heap.usage.bytes},
                        {"reserved_bytes", fill.heap.reserved},
                        {"outside_bytes", fill.outside},
+                       {"overhead_bytes", fill.overhead},
                        {"capacity_bytes", fill.capacity},
                        {"recovered", recovered},
                        {"oom_count", total}},

@@ -53,7 +53,7 @@ void report_outside_pool(Case& c) {
           percent(bytes, device.peak), c.place(stack));
       finding.advice = advise(library);
       finding.evidence = {
-          {{"library", std::string(library)}, {"blocks", group.usage.count}, {"peak_bytes", device.peak}},
+          {{"library", std::string(library)}, {"count", group.usage.count}, {"peak_bytes", device.peak}},
           "held at the peak",
           c.shares(lines)};
       c.file(std::move(finding));

@@ -10,6 +10,7 @@ class Suppressions {
   // Adds a file's rules, one a line: PATTERN for a leak, or KIND:PATTERN. Throws Error, naming the line.
   void read(const std::string& path);
 
+  bool empty() const { return rules_.empty(); }
   // True if a rule matches the function, file, FILE:LINE or library of any frame.
   bool covers(FindingKind kind, const Frames& frames, StackId stack) const;
 

@@ -33,7 +33,7 @@ std::string call_path(const Frames& frames, StackId stack) {
 
 HeapMoment moment_of(const Frames& frames, const HeapState& state, const ProfileRequest& request) {
   const Trace& trace = frames.trace();
-  HeapMoment moment{state.usage.bytes};
+  HeapMoment moment{.bytes = state.usage.bytes, .time = state.at.time};
   std::map<HeapId, std::vector<Holding>> by_pool;
   for (const Holding& holding : state.holdings) {
     const HeapId pool = trace.sites[holding.site].pool;
@@ -94,8 +94,7 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
   std::map<HeapId, size_t> places;
   for (size_t i = 0; i < request.moments.size(); ++i) {
     Summary summary = summarize(trace, request.moments[i], progress);
-    profile.start = summary.start;
-    profile.last = summary.last;
+    profile.has_moments &= request.has_moment(trace, request.moments[i], summary);
     // These two groupings add sites to the trace, which outdates the caller's frames.
     std::optional<Frames> renewed;
     if (request.by == GroupBy::kModule || request.by == GroupBy::kCategory) {
@@ -110,7 +109,6 @@ Profile take_profile(Trace& trace, const Frames& frames, const ProfileRequest& r
         profile.heaps.push_back(
             {heap, trace.heaps[heap.parent].name, std::vector<HeapMoment>(request.moments.size())});
       }
-      if (!row.asked) profile.missing = request.moments[i];
       if (row.asked)
         profile.heaps[place->second].moments[i] = moment_of(renewed ? *renewed : frames, *row.asked, request);
     }

@@ -21,6 +21,7 @@ struct Holder {
 struct HeapMoment {
   Bytes bytes;
   std::vector<Holder> holders;  // largest first
+  std::optional<Micros> time;
 };
 
 struct HeapProfile {
@@ -39,9 +40,7 @@ struct Profile {
   Header header;
   std::vector<std::string> caveats;
   std::vector<std::string> doubts;  // those that make the figures too low or too high
-  std::optional<When> missing;      // a moment that was asked for, and that it lacks
-  Moment start;                     // its first and last events
-  Moment last;
+  bool has_moments = true;          // false if it lacks one of those that were asked for
   std::vector<HeapProfile> heaps;
   std::map<std::string, FileVersion> files;  // by Holder::file
 };
@@ -51,6 +50,7 @@ struct ProfileRequest {
   GroupBy by = GroupBy::kLine;
   std::function<bool(const Heap&)> admits;
   GroupNamer name;
+  std::function<bool(const Trace&, const When&, const Summary&)> has_moment;
 };
 
 // While a pool is admitted, its segments are one holder of its parent.

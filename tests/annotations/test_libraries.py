@@ -12,7 +12,7 @@ def test_cupy_is_a_heap_with_a_reserve(tmp_path):
     heap = rig.heap(process, "cupy")
     assert (heap["peak_bytes"], heap["end_bytes"]) == (counted["peak"], counted["used"])
     assert (heap["parent"], heap["reserved_at_end_bytes"]) == ("device", counted["reserved"])
-    assert [(oom["heap"]["name"], oom["bytes"]) for oom in process["ooms"]] == [("cupy", 200 * MIB)]
+    assert [(oom["heap"], oom["bytes"]) for oom in process["ooms"]] == [("cupy", 200 * MIB)]
     assert sources(tmp_path, "cupy") == {
         'reused = cupy.empty(8 * MIB, "uint8")': 8 * MIB,
         'weights = cupy.empty(1000, "float32")': 4096,

@@ -1,7 +1,6 @@
 """snapshot(), and the `cut` command under it."""
 
 import os
-import time
 
 import pytest
 import rig
@@ -132,9 +131,7 @@ def test_share_hands_the_snapshot_to_croc_untraced(tmp_path):
         "with snaptrace.snapshot('x', share=True) as s: take(MIB)\nprint(s.path)",
         env={"PATH": tools},
     )
-    deadline = time.monotonic() + 60
-    while not called.read_text() and time.monotonic() < deadline:
-        time.sleep(0.02)
+    rig.eventually(called.read_text)
     assert called.read_text().startswith("preload= ") and "send" in called.read_text().split()
     (path,) = result.stdout.splitlines()
     assert os.path.exists(path)

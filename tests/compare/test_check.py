@@ -3,7 +3,7 @@
 import pytest
 import rig
 from comparing import MIB, simple
-from tracefile import FINALIZE, Writer
+from tracefile import FAILURE, FINALIZE, OUT_OF_MEMORY, Writer
 
 
 def check(*arguments, status):
@@ -47,11 +47,21 @@ def test_a_gap_and_a_missing_rank(tmp_path):
     check(trace, "--max-peak", "1G", status=0)
 
 
+def test_a_run_that_died_of_oom_does_not_pass(tmp_path):
+    w = Writer()
+    w.allocate(w.site(), MIB)
+    w.event(FAILURE, w.site(), OUT_OF_MEMORY, 1 << 40)
+    assert "running out of memory" in check(w.write(tmp_path / "died"), "--max-peak", "1G", status=1)
+    w.allocate(w.site(), MIB)
+    check(w.write(tmp_path / "recovered"), "--max-peak", "1G", status=0)
+
+
 def test_nothing_to_judge(tmp_path):
     assert "no traces" in check(tmp_path, "--max-peak", "1G", status=1)
     trace = simple(tmp_path / "t", 3)
     assert "needs a budget" in check(trace, status=1)
     assert "no heap matches" in check(trace, "--max-peak", "1G", "--heap", "torch.cdua", status=1)
+    assert "pined" in check(trace, "--max-peak", "1G", "--heap", "device", "--heap", "pined", status=1)
     (tmp_path / "bad").write_text("junk")
     assert "could not be read" in check(trace, tmp_path / "bad", "--max-peak", "1G", status=1)
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import rig
+import tracefile
 from comparing import MIB, program, simple
 
 
@@ -73,3 +74,36 @@ def test_two_moments_and_groupings(tmp_path):
     assert "At the end, device on GPU 0: 5.00 MiB -> 9.00 MiB" in text
     assert "never ran out of memory" in rig.run(rig.SNAPTRACE, "diff", a, b, "--at", "oom", status=1).stderr
     assert "two runs" in rig.run(rig.SNAPTRACE, "diff", a, status=1).stderr
+
+
+def marked(path, mib, marks, **header):
+    """Allocates that much before each mark."""
+    w = tracefile.Writer(**header)
+    w.allocate(w.site(w.python("f", "/t.py", 9)), MIB)
+    for name in marks:
+        w.allocate(w.site(w.python("f", "/t.py", 1)), mib * MIB)
+        w.event(tracefile.MARK, 1, 0, w.string(name))
+    return w.write(path)
+
+
+def test_marks_and_times_come_back_as_they_can_be_typed(tmp_path):
+    trace = marked(tmp_path / "t", 2, ["end", "end", "end"])
+    (process,) = rig.snaptrace_json("diff", trace, "--from", "mark:end#1", "--to", "6.5ms")["processes"]
+    keys = "from", "to", "before_time_us", "after_time_us", "change_bytes"
+    assert [process["heaps"][0][key] for key in keys] == ["mark:end#1", "6500us", 3000, 6500, 4 * MIB]
+    assert "run only from" in rig.run(rig.SNAPTRACE, "diff", trace, "--from", "100s").stderr
+    assert "no modules" in rig.run(rig.SNAPTRACE, "diff", trace, trace, "--by", "category").stderr
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_rank_of_which_nothing_is_known_is_no_saving(tmp_path, readable):
+    for side in "old", "new":
+        (tmp_path / side).mkdir()
+        for rank in 0, 1:
+            marks = [] if (side, rank) == ("new", 1) else ["saved"]
+            last = marked(tmp_path / side / f"{rank}.snaptrace", 64, marks, rank=rank)
+    if not readable:
+        last.write_text("junk")
+    arguments = tmp_path / "old", tmp_path / "new", "--at", "saved"
+    result = rig.snaptrace_json("diff", *arguments, status=0 if readable else 1)
+    assert [process["before"]["rank"] for process in result["processes"]] == [0]

@@ -11,10 +11,7 @@ from comparing import MIB, simple
 UNEVEN = Path(__file__).with_name("uneven.py")
 LOOPBACK = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "--host", "localhost:2"]
 LAUNCHERS = {
-    "torchrun": [
-        *(rig.TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"),
-        *("--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", UNEVEN),
-    ],
+    "torchrun": [rig.TORCH_PYTHON, *rig.TORCHRUN, UNEVEN],
     "mpirun": [
         "mpirun",
         "--allow-run-as-root",

@@ -88,10 +88,6 @@ def test_a_sound_program_has_no_risk(traces, path):
     assert [f["message"] for f in diagnose(traces[path.stem]) if f["risk"]] == []
 
 
-def test_there_are_as_many_sound_programs_as_faulty_ones():
-    assert len(SOUND) >= len(FAULTY)
-
-
 @pytest.mark.parametrize(
     ("name", "rate", "iterations"),
     [

@@ -135,7 +135,7 @@ def test_refusals_name_the_cause(job, tmp_path, options, message):
 
 
 def test_marks_and_regions_reach_perfetto_and_the_tables(tmp_path):
-    mark, begin, end = 10, 11, 12
+    mark, begin, end = tracefile.MARK, tracefile.REGION_BEGIN, tracefile.REGION_END
     trace = tracefile.Writer()
     trace.definitions.labels.add(id=1, name=trace.string("forward"))
     trace.event(begin, 1, value=1)

@@ -78,7 +78,7 @@ def breakdown(kit):
         raise NotRun("NVML has no figure for this process, and the report says so")
     expect(parts["context_bytes"], "nothing is charged to the context")
     same("this process", parts["process_bytes"], figure)
-    same("allocations and context", parts["allocated_bytes"] + parts["context_bytes"], figure, SLACK)
+    same("allocations and context", parts["recorded_bytes"] + parts["context_bytes"], figure, SLACK)
     return (
         f"{mib(figure)}: context {mib(parts['context_bytes'])}, unexplained {mib(parts['unexplained_bytes'])}"
     )

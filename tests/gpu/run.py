@@ -17,7 +17,7 @@ from kit import CHECKS, Failed, Kit, NotRun
 
 # In the order in which they matter, should time run out.
 GROUPS = ["runtime", "driver", "torch", "libraries", "profilers", "frameworks"]
-SECONDS = 450
+SECONDS = 450  # on hardware, which is paid for by the minute; the simulator gets twice as long
 
 
 def parse_arguments():
@@ -85,7 +85,13 @@ def main():
     width = max(len(name) for name, _, _ in checks)
     counts = Counter()
     with tempfile.TemporaryDirectory(prefix="snaptrace-gpu-") as scratch:
-        kit = Kit(options.build.resolve(), options.python, options.simulator, Path(scratch), SECONDS)
+        kit = Kit(
+            options.build.resolve(),
+            options.python,
+            options.simulator,
+            Path(scratch),
+            SECONDS * (1 + options.simulator),
+        )
         show(describe(kit) + "\n")
         for name, function, arguments in checks:
             result, detail = attempt(kit, function, arguments)

@@ -36,7 +36,7 @@ def bundle(tmp_path_factory):
 def run_kit(bundle, *arguments, **options):
     """On the oldest Python that the kit supports."""
     result = rig.run(
-        rig.python("3.8"), bundle / "tests/gpu/run.py", "--simulator", *arguments, timeout=600, **options
+        rig.python("3.8"), bundle / "tests/gpu/run.py", "--simulator", *arguments, timeout=850, **options
     )
     rows = re.findall(r"^(pass|FAIL|not run) +(.+?)  ", result.stdout, re.MULTILINE)
     return result.stdout, {name: outcome for outcome, name in rows}

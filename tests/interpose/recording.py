@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-import time
 from pathlib import Path
 
 import rig
@@ -79,10 +78,3 @@ def running(folder, *command, **env):
             yield process
         finally:
             process.kill()
-
-
-def eventually(condition, pause=0.05):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(pause)

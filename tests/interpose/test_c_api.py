@@ -5,8 +5,7 @@ import recording
 import rig
 import tracefile
 from recording import HERE, PROGRAMS, record
-
-MARK, REGION_BEGIN, REGION_END = 10, 11, 12
+from tracefile import MARK, REGION_BEGIN, REGION_END
 
 
 @pytest.fixture(scope="module")

@@ -99,10 +99,8 @@ def test_without_the_caching_allocator_tensors_are_device_allocations(tmp_path, 
 
 
 def test_torchrun_with_data_loader_workers(tmp_path):
-    launcher = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d")
-    loopback = ("--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
     env = {"SNAPTRACE_CPU": 1, "GLOO_SOCKET_IFNAME": "lo"}
-    rig.record(tmp_path, rig.TORCH_PYTHON, *launcher, *loopback, HERE / "scripts/ranks.py", env=env)
+    rig.record(tmp_path, rig.TORCH_PYTHON, *rig.TORCHRUN, HERE / "scripts/ranks.py", env=env)
     processes = rig.snaptrace_json("report", tmp_path)["processes"]
     ranks = [p for p in processes if "torch.cuda" in [heap["name"] for heap in p["heaps"]]]
     assert sorted(p["rank"] for p in ranks) == [0, 1]

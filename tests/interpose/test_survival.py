@@ -11,7 +11,8 @@ import pytest
 import recording
 import rig
 import tracefile
-from recording import PROGRAMS, eventually, record, running
+from recording import PROGRAMS, record, running
+from rig import eventually
 
 STEPS = (PROGRAMS / "processes", "in-steps")
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import rig
 import tracefile
-from watching import MIB, Puppet, Tracker, eventually, place
+from rig import eventually
+from watching import MIB, Puppet, Tracker, place
 
 # What each needs besides the trace, and what it must then say of the 123 MiB.
 READERS = {
@@ -65,7 +66,7 @@ def test_trims_a_kill_and_symbolizing_lose_nothing(tmp_path):
                 while os.fstat(old.fileno()).st_nlink > 0:
                     job.do("churn 20000")
             job.do("cache 200")
-            tracker.wait_for(live_bytes=(100 + 200 * trim) * MIB, line=place("the cache"))
+            tracker.wait_for(live_bytes=(100 + 200 * trim) * MIB, place=place("the cache"))
         assert {record["state"] for record in tracker.records()} == {"running"}
         job.do("weights 290")
         job.process.kill()

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 import rig
 import tracefile
-from watching import MIB, Puppet, Terminal, eventually, place
+from rig import eventually
+from watching import MIB, Puppet, Terminal, place
 
 
 def row(screen, text):

@@ -10,7 +10,8 @@ import subprocess
 import pytest
 import rig
 import tracefile
-from watching import MIB, Puppet, Tracker, eventually, place
+from rig import eventually
+from watching import MIB, Puppet, Tracker, place
 
 
 def test_it_logs_until_the_job_ends(tmp_path):
@@ -18,7 +19,7 @@ def test_it_logs_until_the_job_ends(tmp_path):
         job.do("weights 300", "spike 100")
         record = tracker.wait_for(live_bytes=300 * MIB, peak_bytes=400 * MIB)
         expected = {"kind": "process", "pid": job.pid, "rank": 3, "device": 0, "state": "running"}
-        expected |= {"used_bytes": 300 * MIB, "capacity_bytes": 1000 * MIB, "line": place("the weights")}
+        expected |= {"used_bytes": 300 * MIB, "capacity_bytes": 1000 * MIB, "place": place("the weights")}
         assert expected.items() <= record.items()
         job.finish()
         assert tracker.process.wait(60) == 0
@@ -44,7 +45,7 @@ def test_alerts_fire_once_for_each_crossing(tmp_path):
         job.do("spike 150")  # shorter than the interval
         tracker.wait_for(kind="warning", used_bytes=850 * MIB)
         job.do("cache 500")
-        assert tracker.wait_for(kind="oom")["line"] == place("the cache")
+        assert tracker.wait_for(kind="oom")["place"] == place("the cache")
         assert tracker.alerts() == ["warning", "critical", "warning", "oom"]
         first = tracker.records("warning")[0]["message"]
         assert first == f"reached 800.0 MiB of 1000.0 MiB (80%): {place('the weights')}"
@@ -68,10 +69,11 @@ def test_steady_growth_names_the_line_and_the_time_left(tmp_path):
         with Tracker(tmp_path, leaky.pid, sound.pid, "--growth", "1.5s") as tracker:
             alert = tracker.wait_for(kind="growth")
             tracker.wait_for(times=50, pid=sound.pid)
-    assert tracker.alerts() == ["growth"] and alert["pid"] == leaky.pid
-    assert alert["bytes_per_second"] == pytest.approx(20 * MIB, rel=0.35)
-    assert alert["seconds_to_full"] == pytest.approx((16384 - 800) / 20, rel=0.5)
-    assert re.search(rf"full in about \d+ minutes: {place('the leak')}$", alert["message"])
+    assert {(r["kind"], r["pid"]) for r in tracker.records() if r["message"]} == {("growth", leaky.pid)}
+    # trend_test.cpp checks the rate, which here depends on the scheduler.
+    room = alert["until_full_us"] / 1e6 * alert["bytes_per_second"]
+    assert room == pytest.approx(alert["capacity_bytes"] - alert["used_bytes"], abs=500 * MIB)
+    assert re.search(rf"full in about \d+ \w+: {place('the leak')}$", alert["message"])
 
 
 def full_trace(folder, file="=cmd|'/c calc'!A1\",$(touch owned)\n.py"):
@@ -85,7 +87,7 @@ def test_csv_cells_are_never_formulas(tmp_path):
     text = rig.run(rig.SNAPTRACE, "track", full_trace(tmp_path), "--format", "CSV", status=2).stdout
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [row["kind"] for row in rows] == ["process", "warning", "critical"]
-    assert rows[0]["line"] == "'=cmd|'/c calc'!A1\",$(touch owned)\\x0a.py:7"
+    assert rows[0]["place"] == "'=cmd|'/c calc'!A1\",$(touch owned)\\x0a.py:7"
     assert (rows[0]["host"], rows[0]["rank"], rows[0]["live_bytes"]) == ("'@box", "", str(96 * MIB))
 
 

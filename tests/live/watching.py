@@ -5,10 +5,10 @@ import json
 import shlex
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import rig
+from rig import eventually
 
 PUPPET = Path(__file__).with_name("puppet.py")
 MIB = 1 << 20
@@ -16,14 +16,6 @@ MIB = 1 << 20
 
 def place(marker):
     return f"puppet.py:{rig.line_of(PUPPET, '# ' + marker)}"
-
-
-def eventually(condition, describe=lambda: ""):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.02)
-    return result
 
 
 class Child(contextlib.AbstractContextManager):

@@ -34,7 +34,7 @@ def test_the_tour(tmp_path):
     path = os.pathsep.join([str(rig.BUILD / "bin"), str(tmp_path), os.environ["PATH"]])
     result = rig.run("bash", "-ec", tour, env={"PATH": path}, cwd=tmp_path)
     assert "train.py:" in result.stdout
-    assert "blocks" in result.stdout, "the modules' names"
+    assert re.search(r"%.* blocks\.0\b", result.stdout), "the modules' names"
     assert "train.py" in (tmp_path / "page.html").read_text()
 
 
@@ -57,9 +57,12 @@ def test_every_page_is_listed():
 def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     listing = rig.run(rig.SNAPTRACE, "--help").stdout.split("Commands:")[1].split("\n\n")[0]
-    for command in re.findall(r"^  (\w+)", listing, re.MULTILINE):
+    commands = re.findall(r"^  (\w+)", listing, re.MULTILINE)
+    assert {"run", "report", "info"} <= set(commands)
+    for command in commands:
         text = rig.run(rig.SNAPTRACE, command, "--help").stdout
         assert f"snaptrace {command}" in text.split("Example:")[1]
         assert f"`{command}`" in (rig.ROOT / "docs/commands.md").read_text()
         flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)", text, re.MULTILINE)
+        assert "--help" in flags
         assert [flag for flag in flags if flag not in manual] == [], command

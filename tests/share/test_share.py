@@ -14,6 +14,7 @@ ip link set lo up
 croc relay --host 127.0.0.1 --ports 9109,9110 >/dev/null 2>&1 &
 until ss -ltn | grep -q :9109; do sleep 0.1; done
 "$0" receive --watch -o "$2" & receiver=$!
+sleep "$3"
 "$0" share "$1"
 until compgen -G "$2/*.snaptrace" >/dev/null; do sleep 0.1; done
 kill $receiver; wait $receiver
@@ -35,12 +36,13 @@ def fake_croc(tmp_path, script):
     return {"PATH": tmp_path / "bin", "TMPDIR": tmp_path, "HERE": tmp_path, "CROC_SECRET": CODE}
 
 
-def test_real_croc_carries_a_trace(trace, tmp_path):
+@pytest.mark.parametrize("lag", [0, 0.7])
+def test_real_croc_carries_a_trace(trace, tmp_path, lag):
     env = {"PATH": f"{rig.CACHE}/croc/bin:/usr/sbin:/usr/bin:/bin", "HOME": tmp_path, "CROC_SECRET": CODE}
     env |= {"CROC_RELAY": "127.0.0.1:9109", "CROC_RELAY6": ""}
     isolated = ["/usr/bin/unshare", "--map-root-user", "--net", "--pid", "--kill-child"]
     result = rig.run(
-        *isolated, "bash", "-ec", TRANSFER, rig.SNAPTRACE, trace, tmp_path / "in", env=env, timeout=40
+        *isolated, "bash", "-ec", TRANSFER, rig.SNAPTRACE, trace, tmp_path / "in", lag, env=env, timeout=120
     )
     assert "source text included" in result.stderr
     assert [p.name for p in (tmp_path / "in").iterdir()] == [trace.name]

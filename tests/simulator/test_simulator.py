@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from rig import SIMGPU, SIMULATOR, TORCH_PYTHON, heap, run
+from rig import SIMGPU, SIMULATOR, TORCH_PYTHON, TORCHRUN, heap, run
 
 WORKLOADS = Path(__file__).with_name("torch_workloads.py")
 CUBLAS_HANDLE = 128 << 10
@@ -148,10 +148,8 @@ atexit._clear()
 
 @pytest.mark.parametrize(("name", "outside"), [("distributed", 0), ("distributed_nccl", NCCL_BUFFER)])
 def test_each_rank_under_torchrun_uses_its_own_device(name, outside):
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     devices = []
-    for result in workload(name, launcher=launcher, GLOO_SOCKET_IFNAME="lo"):
+    for result in workload(name, launcher=TORCHRUN, GLOO_SOCKET_IFNAME="lo"):
         (used,) = [entry for entry in result["ledger"]["heaps"] if entry["name"] == "device"]
         reserved = result["counters"][used["device"]]["reserved_bytes.all.peak"]
         assert used["peak_bytes"] == reserved + 2 * CUBLAS_HANDLE + outside

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,6 +20,15 @@ SYMBOLIZE = BUILD / "bin/snaptrace-symbolize"
 SIMULATOR = BUILD / "simulator"
 SIMGPU = SIMULATOR / "simgpu"
 TORCH_PYTHON = CACHE / os.environ.get("SNAPTRACE_TEST_TORCH", "torch") / "bin/python"
+# What follows the interpreter to start two ranks that meet on loopback.
+TORCHRUN = (
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--rdzv-backend=c10d",
+    "--rdzv-endpoint=127.0.0.1:0",
+    "--local-addr=127.0.0.1",
+)
 PYTHON_VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
 
 
@@ -45,6 +55,14 @@ def run(*command, env=None, status=0, timeout=300, **options):
         **options,
     )
     assert status in (None, result.returncode), f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def eventually(condition, describe=lambda: "", pause=0.02):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, describe()
+        time.sleep(pause)
     return result
 
 

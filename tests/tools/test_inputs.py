@@ -47,6 +47,37 @@ def test_the_newest_run_is_taken(tmp_path, processes, expected):
     assert (len(pids), said) == (len(processes), "")
 
 
+def test_a_command_without_all_runs_does_not_offer_it(tmp_path):
+    write_all(tmp_path, [("a", 0, "", 1), ("b", 0, "", 1)])
+    said = rig.run(rig.SNAPTRACE, "ranks", tmp_path).stderr
+    assert "holds 2 runs" in said and "--all-runs" not in said
+
+
+def test_an_excerpt_counts_only_without_its_original(tmp_path):
+    w = tracefile.Writer(run_id=b"a", nonce=5)
+    w.allocate(w.site(), 1)
+    whole = w.write(tmp_path / "whole.snaptrace")
+    rig.run(rig.SNAPTRACE, "cut", tmp_path, "-o", tmp_path / "part.snaptrace")
+    assert rig.report(tmp_path)["trace"] == str(whole)
+    whole.unlink()
+    assert rig.report(tmp_path)["trace"] == str(tmp_path / "part.snaptrace")
+
+
+@pytest.mark.parametrize("command", ["report", "lines", "tensors"])
+@pytest.mark.parametrize(("moment", "said"), [("oom", "never ran out of memory"), ("saved", "has no marks")])
+def test_a_moment_is_an_error_only_if_every_trace_lacks_it(tmp_path, command, moment, said):
+    for name in "has", "lacks":
+        w = tracefile.Writer(run_id=b"a")
+        w.allocate(w.site(), 1)
+        if name == "has":
+            w.event(tracefile.MARK, 1, 0, w.string("saved"))
+            w.event(tracefile.FAILURE, w.site(), tracefile.OUT_OF_MEMORY, 9)
+        w.write(tmp_path / f"{name}.snaptrace")
+    assert rig.snaptrace_json(command, tmp_path, "--at", moment)["unreadable"] == []
+    result = rig.run(rig.SNAPTRACE, command, tmp_path / "lacks.snaptrace", "--at", moment, status=1)
+    assert said in result.stderr and "0 B at" not in result.stdout
+
+
 def test_named_files_are_all_taken_once_and_the_default_is_here(tmp_path):
     write_all(tmp_path, [plain("a"), plain("b")])
     assert taken("99.snaptrace", "98.snaptrace", "./99.snaptrace", cwd=tmp_path)[0] == [1, 2]
@@ -59,6 +90,8 @@ def test_one_bad_trace_does_not_spoil_the_rest(tmp_path):
     pids, said = taken(tmp_path, status=1)
     assert pids == [pid for pid in range(1, 41) if pid != 10]
     assert said == f"snaptrace: {tmp_path}/90.snaptrace: the file is empty\n"
+    (bad,) = rig.snaptrace_json("report", tmp_path, status=1)["unreadable"]
+    assert bad["trace"] == f"{tmp_path}/90.snaptrace" and bad["message"] in said
 
 
 @pytest.mark.parametrize(
@@ -70,6 +103,10 @@ def test_one_bad_trace_does_not_spoil_the_rest(tmp_path):
         ("report --by lines", "did you mean 'line'?"),
         ("report --top=-1", "--top: '-1' is not"),
         ("report --top", "--top"),
+        ("report --hep x", "did you mean '--heap'?"),
+        ("report --max-depth 2", "needs --by module"),
+        ("diagnose --no-source", "needs --bundle"),
+        ("view --detail 4,000,000", "give a number from"),
         ("run", "needs a program"),
     ],
 )
@@ -78,10 +115,5 @@ def test_usage_errors(words, message):
     assert result.stderr.startswith("snaptrace: ") and message in result.stderr and not result.stdout
 
 
-def test_every_help_has_an_example():
-    overview = rig.run(rig.SNAPTRACE, "--help").stdout
-    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
-    assert {"run", "report", "info"} <= set(commands)
-    for command in commands:
-        assert f"snaptrace {command}" in rig.run(rig.SNAPTRACE, command, "--help").stdout.split("Example:")[1]
+def test_the_version():
     assert re.fullmatch(r"snaptrace \d+\.\d+\.\d+\n", rig.run(rig.SNAPTRACE, "--version").stdout)

@@ -5,9 +5,9 @@ import random
 import pytest
 import rig
 import tracefile
+from tracefile import MARK, REGION_BEGIN, REGION_END
 from viewing import MIB, chart_point, margin, moment, owners, picture, reported, rows, size, tiles, tree
 
-MARK, REGION_BEGIN, REGION_END = 10, 11, 12
 SOURCE = """def load():
     return weights("a # string")  # a comment
 def step():
@@ -118,6 +118,10 @@ def test_the_tree_sorts_searches_and_takes_keys(page):
     page.keyboard.press("/")
     page.keyboard.type("ZERO")
     assert tree(page) == [second, STEP, "zeros"]
+    page.keyboard.press("Escape")
+    page.keyboard.press("e")
+    assert "event 8" in moment(page)
+    page.fill("#search", "")
     assert page.locator(".line:nth-child(2) .code span").all_text_contents() == [
         "return",
         '"a # string"',
@@ -172,7 +176,9 @@ def test_ranks_share_a_chart(view, tmp_path):
     ]
     page = view(*paths)
     page.check("#all-ranks")
-    assert owners(page) == {f"rank {r}, pid {r + 1} on box": f"peak {7 + 5 * r}.00 MiB" for r in range(3)}
+    assert owners(page) == {
+        f"rank {r}, pid {r + 1} on box": f"GPU 0, peak {7 + 5 * r}.00 MiB" for r in range(3)
+    }
     page.click("#owners >> text=rank 1")
     assert tiles(page)["Peak"] == "12.00 MiB"
     page.select_option("#process", index=2)
@@ -202,11 +208,59 @@ def test_a_thinned_run_is_exact_at_each_moment_that_it_shows(view, tmp_path):
         ("Shift+ArrowRight", ""),
         ("e", ""),
     ):
+        before = page.get_attribute("#plot", "aria-valuenow")
         page.keyboard.press(key)
-        assert moment(page).endswith(words)
         milliseconds = page.get_attribute("#plot", "aria-valuenow")
+        assert milliseconds != before and moment(page).endswith(words)
         assert owners(page) == reported(rig.heap(rig.report(trace, "--at", f"{milliseconds}ms"), "device"))
     assert view(trace).text_content("#detail") == ""
+
+
+def test_a_brief_reservation_shows_and_a_pools_retries_are_no_ooms(view, tmp_path):
+    def job(reserved):
+        w = tracefile.Writer()
+        pool = w.heap("torch.cuda", parent=w.heap())
+        segment, tensor = w.site(pool=pool), w.site(heap=pool)
+        w.allocate(segment, 100 * MIB)
+        for turn in range(5000):
+            w.free(w.allocate(segment, reserved if turn == 2500 else MIB))
+            w.event(tracefile.ALLOCATE, tensor, 1 << 50, MIB)
+            w.event(tracefile.FREE, 1, 1 << 50, 16 + pool)
+        for site in segment, segment, w.site():
+            w.event(tracefile.FAILURE, site, tracefile.OUT_OF_MEMORY, 1 << 40)
+        page = view(w.write(tmp_path / "job.snaptrace"))
+        assert tiles(page)["Out of memory"] == "1 time"
+        page.select_option("#heap", label="torch.cuda (1.00 MiB)")
+        return picture(page)
+
+    assert job(1024 * MIB) != job(MIB)
+
+
+def test_the_grey_band_selects_the_rest(view, tmp_path):
+    w = tracefile.Writer()
+    for line in range(1, 41):
+        w.allocate(w.site(w.python("f", "/a.py", line)), MIB)
+    page = view(w.write(tmp_path / "job.snaptrace"))
+    page.mouse.click(*chart_point(page, 39.5 / 41, 0.4))
+    assert page.text_content("#selection-text").startswith("others: 2")
+
+
+def test_overlapping_regions_of_two_threads_both_show(view, tmp_path):
+    w = tracefile.Writer()
+    w.definitions.threads.add(id=2, tid=2)
+    for thread, name in enumerate(["forward", "prefetch"], 1):
+        w.definitions.labels.add(id=thread, name=w.string(name))
+    w.allocate(w.site(), MIB)
+    for kind in REGION_BEGIN, REGION_END:
+        w.event(kind, 1, 0, 1)
+        w.event(kind, 2, 0, 2)
+        for _ in range(20):
+            w.allocate(w.site(), MIB)
+    page = view(w.write(tmp_path / "job.snaptrace"))
+    x, bottom = chart_point(page, 0.3, 1)
+    for above, name in (48, "forward"), (31, "prefetch"):
+        page.mouse.move(x, bottom - above)
+        assert page.text_content("#tip").startswith(name)
 
 
 def test_too_many_stacks_are_merged_and_still_add_up(view, tmp_path):
@@ -255,7 +309,7 @@ def test_empty_and_cut_traces_say_so(view, tmp_path):
 def test_the_command_loses_nothing_and_can_leave_source_out(tmp_path):
     trace, out = small_job(tmp_path / "job.snaptrace"), tmp_path / "snaptrace.html"
     before = trace.read_bytes()
-    assert "would replace this trace" in rig.run(rig.SNAPTRACE, "view", trace, "-o", trace, status=1).stderr
+    assert "is a trace's name" in rig.run(rig.SNAPTRACE, "view", trace, "-o", trace, status=1).stderr
     assert trace.read_bytes() == before
     rig.run(rig.SNAPTRACE, "view", trace, "--no-source", cwd=tmp_path)
     written = out.read_text()

@@ -9,10 +9,10 @@
 
 #include "analysis/diagnose/diagnose.h"
 #include "proto/error.h"
+#include "tools/asked.h"
 #include "tools/batch.h"
 #include "tools/check/budgets.h"
 #include "tools/describe.h"
-#include "tools/describe_findings.h"
 #include "tools/describe_json.h"
 #include "tools/diff/changes.h"
 #include "tools/inputs.h"
@@ -39,7 +39,7 @@ struct Settings {
 struct Outcome {
   std::vector<Verdict> verdicts;
   std::vector<std::string> doubts;  // each names its trace
-  std::vector<std::string> unreadable;
+  std::vector<Unreadable> unreadable;
   ExitStatus status = kFine;
 };
 
@@ -73,16 +73,22 @@ void add_leaks(Profile& profile, const Frames& frames, const std::vector<Leak>& 
 }
 
 std::vector<Profile> read_processes(const std::vector<std::string>& paths, const ProfileRequest& request,
-                                    const Settings& s, std::vector<std::string>& unreadable) {
+                                    const Settings& s, Matches& matches,
+                                    std::vector<Unreadable>& unreadable) {
   std::vector<Profile> profiles;
   unreadable = process_traces(paths, {}, [&](Trace& trace, const ProgressCallback& progress) {
     const Frames frames(trace);
-    // A checkpoint would let the replay step over events that cannot be decoded.
-    if (!s.budgets.leak) Replay(trace, progress).play_to();
+    matches.look_at(trace);
+    // A checkpoint would let the replay step over events that cannot be decoded. Seeking leaks reads them
+    // all.
+    Replay ended(trace, progress);
+    s.budgets.leak ? ended.skip_to() : ended.play_to();
     const auto leaks =
         s.budgets.leak ? find_leaks(trace, frames, s.suppressions, progress) : std::vector<Leak>();
     Profile profile = take_profile(trace, frames, request, progress);
     add_leaks(profile, frames, leaks);
+    if (ended_in_oom(trace, ended.ledger().state()))
+      profile.doubts.emplace_back("it ended by running out of memory, so it needed more than its peak");
     return [&profiles, profile = std::move(profile)]() mutable { profiles.push_back(std::move(profile)); };
   });
   return profiles;
@@ -138,7 +144,7 @@ std::string outcome_json(const Outcome& outcome, const Settings& s) {
       json.field("bytes", v.bytes).field("limit_bytes", v.limit);
       if (v.kind == Verdict::Kind::kBaseline) json.field("baseline_bytes", v.baseline);
       write_profile_fields(json, *v.process);
-      json.key("heap").object([&] { write_heap_fields(json, *v.heap); });
+      write_heap_reference(json, *v.heap);
       json.key("lines").array(v.culprits, [&](const Verdict::Culprits& culprits) {
         for (size_t i = 0; i < std::min(culprits.lines.size(), s.top.value_or(SIZE_MAX)); ++i) {
           json.object(
@@ -147,7 +153,7 @@ std::string outcome_json(const Outcome& outcome, const Settings& s) {
       });
     });
     json.key("incomplete").array(outcome.doubts);
-    json.key("unreadable").array(outcome.unreadable);
+    write_unreadable(json, outcome.unreadable);
   });
   return json.take() + '\n';
 }
@@ -168,12 +174,14 @@ std::optional<std::string> missing_ranks(const std::vector<Profile>& processes) 
 
 int check(Settings& s, const std::vector<std::string>& operands) {
   if (s.has_tolerance && !s.baseline) throw Error("--tolerance needs --baseline");
+  if (!s.suppressions.empty() && !s.budgets.leak) throw Error("--suppressions needs --max-leak");
   if (!s.budgets.peak && !s.budgets.leak && !s.baseline)
     throw Error("check needs a budget: --max-peak, --max-leak or --baseline");
   Outcome outcome;
   const ProfileRequest request = profile_request({When{}}, GroupBy::kLine, s.heaps);
   const std::vector<std::string> paths = find_traces(operands, s.all_runs);
-  const std::vector<Profile> processes = read_processes(paths, request, s, outcome.unreadable);
+  Matches matches(s.heaps);
+  const std::vector<Profile> processes = read_processes(paths, request, s, matches, outcome.unreadable);
   std::vector<Profile> baseline;
   if (s.baseline) {
     const std::vector<std::string> others = find_one_run({*s.baseline});
@@ -186,10 +194,8 @@ int check(Settings& s, const std::vector<std::string>& operands) {
   };
   s.budgets.host_too = !s.heaps.empty() || std::ranges::none_of(processes, on_gpu);
   outcome.verdicts = judge(processes, baseline, s.budgets);
-  if (outcome.verdicts.empty()) {
-    throw Error(s.heaps.empty() || processes.empty() ? "there are no allocations to check"
-                                                     : "no heap matches, so there is nothing to check");
-  }
+  if (outcome.unreadable.empty()) matches.require_all();
+  if (outcome.verdicts.empty()) throw Error("there are no allocations to check");
 
   for (const auto* side : {&processes, &std::as_const(baseline)}) {
     for (const Profile& process : *side) {

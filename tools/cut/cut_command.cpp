@@ -6,9 +6,9 @@
 
 #include "analysis/marks.h"
 #include "proto/error.h"
+#include "tools/asked.h"
 #include "tools/batch.h"
 #include "tools/cut/excerpt.h"
-#include "tools/describe.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/source_setting.h"
@@ -34,7 +34,11 @@ Option limit_option(std::string name, std::string help, std::optional<When>& whe
 Moment locate(Trace& trace, const When& when) {
   if (when.kind == When::Kind::kPeak)
     throw Error("each heap has its own peak; give the time that snaptrace report shows for it");
-  if (when.kind == When::Kind::kMark) return find_mark(trace, when.mark);
+  try {
+    if (when.kind == When::Kind::kMark) return find_mark(trace, when.mark);
+  } catch (const MissingMark& error) {
+    throw Error(fmt::format("{}: {}", trace.path, error.what()));
+  }
   Replay replay(trace);
   const LedgerState& state = replay.ledger().state();
   if (when.kind == When::Kind::kTime) {
@@ -44,7 +48,7 @@ Moment locate(Trace& trace, const When& when) {
   replay.skip_to();
   if (when.kind == When::Kind::kEnd) return replay.ledger().at_end().at;
   if (state.ooms.empty())
-    throw Error(fmt::format("{}: {}", trace.path, missing_moment(when, replay.start(), state.now)));
+    throw Error(fmt::format("{}: {}", trace.path, missing_moment(when.kind, replay.start(), state.now)));
   return state.ooms.back().snapshot.at;
 }
 
@@ -57,7 +61,7 @@ void cut(Trace& trace, const Settings& settings) {
   Moment from = settings.from ? locate(trace, *settings.from) : first;
   const Moment to = settings.to ? locate(trace, *settings.to) : last;
   if (from.time > last.time || to.time < first.time) {
-    throw Error(fmt::format("{}: {}", trace.path, missing_moment({When::Kind::kTime}, first, last)));
+    throw Error(fmt::format("{}: {}", trace.path, missing_moment(When::Kind::kTime, first, last)));
   }
   if (from.events > to.events || from.time > to.time) {
     throw Error(fmt::format("{}: --from, at {}, comes after --to, at {}; MARK#3 is the third of that name",

@@ -87,11 +87,13 @@ class ExcerptWriter : public LedgerObserver {
  public:
   ExcerptWriter(const Trace& trace, const std::string& path, Ledger ledger)
       : file_(path), ledger_(std::move(ledger)), lost_events_(trace.lost_events) {
+    Header header = trace.header;
+    header.excerpt = true;
     file_.write(encode_preamble());
+    write(ChunkKind::kHeader, encode_header(header));
     for (const Chunk& chunk : trace.file.chunks()) {
       const ChunkKind kind = chunk.header.kind;
-      if (kind == ChunkKind::kHeader || kind == ChunkKind::kDefinitions || kind == ChunkKind::kFile ||
-          kind == ChunkKind::kSymbols) {
+      if (kind == ChunkKind::kDefinitions || kind == ChunkKind::kFile || kind == ChunkKind::kSymbols) {
         file_.write(trace.file.framed(chunk));
       }
     }

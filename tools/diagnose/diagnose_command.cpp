@@ -197,7 +197,7 @@ class Session {
       json.key("findings").array(shown, [&](const Entry& entry) { json.verbatim(entry.json); });
       json.field("risks", risks()).field("suppressed", suppressed_);
       json.key("processes").array(processes_, [&](const Process& process) { json.verbatim(process.json); });
-      json.key("unreadable").array(unreadable_);
+      write_unreadable(json, unreadable_);
     });
     return json.take() + '\n';
   }
@@ -207,7 +207,7 @@ class Session {
   std::vector<Process> processes_;
   std::vector<RankProfile> profiles_;  // one for each of them
   std::vector<Entry> entries_;
-  std::vector<std::string> unreadable_;
+  std::vector<Unreadable> unreadable_;
   uint64_t suppressed_ = 0;
 };
 
@@ -231,6 +231,7 @@ Command diagnose_command() {
                   all_frames_option(settings->all_frames), all_runs_option(settings->all_runs),
                   format_option(settings->format)},
       .run = [settings](const std::vector<std::string>& operands) {
+        if (settings->no_source && settings->bundle.empty()) throw Error("--no-source needs --bundle");
         const std::vector<std::string> paths = find_traces(operands, settings->all_runs);
         return Session(*settings).run(paths);
       }};

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/asked.h"
 #include "tools/batch.h"
 #include "tools/describe.h"
 #include "tools/text.h"
@@ -39,18 +40,20 @@ ProfileRequest profile_request(std::vector<When> moments, GroupBy by, const Heap
   return {std::move(moments), by, [&heaps](const Heap& heap) { return heaps.admits(heap); },
           [by](const Frames& frames, const Group& group) {
             return by == GroupBy::kFoldedStack ? with_callers(frames, group) : group_name(frames, group, by);
-          }};
+          },
+          has_moment};
 }
 
 std::vector<Profile> read_profiles(const std::vector<std::string>& paths, const ProfileRequest& request,
-                                   std::vector<std::string>& unreadable) {
+                                   std::vector<Unreadable>& unreadable) {
   std::vector<Profile> profiles;
   const auto work = [&](Trace& trace, const ProgressCallback& progress) {
+    warn_if_ungrouped(trace, request.by);
     return [&profiles, profile = take_profile(trace, Frames(trace), request, progress)]() mutable {
       profiles.push_back(std::move(profile));
     };
   };
-  for (std::string& failure : process_traces(paths, {}, work)) unreadable.push_back(std::move(failure));
+  for (Unreadable& failure : process_traces(paths, {}, work)) unreadable.push_back(std::move(failure));
   return profiles;
 }
 

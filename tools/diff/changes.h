@@ -4,6 +4,7 @@
 #include "analysis/diff/diff.h"
 #include "tools/json.h"
 #include "tools/options.h"
+#include "tools/parallel.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
@@ -11,9 +12,9 @@ namespace snaptrace {
 // Groups are named as `report` names them. The filter must outlive the request.
 ProfileRequest profile_request(std::vector<When> moments, GroupBy by, const HeapFilter& heaps);
 
-// Adds a line to `unreadable` for each trace that gave none.
+// Adds to `unreadable` each trace that gave none.
 std::vector<Profile> read_profiles(const std::vector<std::string>& paths, const ProfileRequest& request,
-                                   std::vector<std::string>& unreadable);
+                                   std::vector<Unreadable>& unreadable);
 
 // An empty one if there is no such heap.
 const HeapMoment& moment_of(const HeapProfile* heap, size_t index);

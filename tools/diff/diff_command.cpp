@@ -53,19 +53,6 @@ Moments choose_moments(const Settings& s, size_t operands) {
   return {both, both};
 }
 
-std::vector<Profile> read_side(const std::vector<std::string>& paths, const std::vector<When>& moments,
-                               const Settings& s, std::vector<std::string>& unreadable) {
-  std::vector<Profile> profiles = read_profiles(paths, profile_request(moments, s.by, s.heaps), unreadable);
-  std::erase_if(profiles, [&](const Profile& profile) {
-    if (profile.missing)
-      warn(
-          fmt::format("{}: {}", profile.path, missing_moment(*profile.missing, profile.start, profile.last)));
-    return profile.missing.has_value();
-  });
-  if (profiles.empty()) throw Error("there is nothing to compare");
-  return profiles;
-}
-
 struct Section {
   Pair<HeapProfile> heaps;
   size_t moment = 0;
@@ -123,8 +110,10 @@ void write_pair(JsonWriter& json, const Pair<Profile>& pair, const Moments& mome
   }
   json.key("heaps").objects(compare(pair, moments.before.size()), [&](const Section& section) {
     write_heap_fields(json, section.heaps.latest().heap);
-    json.field("from", moment_name(moments.before[section.moment]))
-        .field("to", moment_name(moments.after[section.moment]))
+    json.field("from", moment_word(moments.before[section.moment]))
+        .field("to", moment_word(moments.after[section.moment]))
+        .field("before_time_us", moment_of(section.heaps.before, section.moment).time)
+        .field("after_time_us", moment_of(section.heaps.after, section.moment).time)
         .field("before_bytes", section.before)
         .field("after_bytes", section.after)
         .change("change_bytes", section.before, section.after);
@@ -138,11 +127,16 @@ int diff(const Settings& s, const std::vector<std::string>& operands) {
   const Moments moments = choose_moments(s, operands.size());
   const std::vector<std::string> first = find_one_run({operands.front()});
   const std::vector<std::string> second = operands.size() == 1 ? first : find_one_run({operands.back()});
-  std::vector<std::string> unreadable;
-  const std::vector<Profile> before = read_side(first, moments.before, s, unreadable);
-  const std::vector<Profile> after = read_side(second, moments.after, s, unreadable);
+  std::vector<Unreadable> unreadable;
+  const auto before = read_profiles(first, profile_request(moments.before, s.by, s.heaps), unreadable);
+  const auto after = read_profiles(second, profile_request(moments.after, s.by, s.heaps), unreadable);
   std::vector<Pair<Profile>> pairs =
       operands.size() == 1 ? pair_by_trace(before, after) : pair_processes(before, after);
+  // What is not known must not show as memory that came or went.
+  const auto is_known = [&](const Profile* side) { return side ? side->has_moments : unreadable.empty(); };
+  std::erase_if(pairs,
+                [&](const Pair<Profile>& pair) { return !is_known(pair.before) || !is_known(pair.after); });
+  if (pairs.empty()) throw Error("there is nothing to compare");
   std::erase_if(pairs, [](const Pair<Profile>& pair) {
     return (!pair.before || pair.before->heaps.empty()) && (!pair.after || pair.after->heaps.empty());
   });
@@ -153,7 +147,7 @@ int diff(const Settings& s, const std::vector<std::string>& operands) {
     json.object([&] {
       json.field("by", kGroupByNames[static_cast<size_t>(s.by)]);
       json.key("processes").objects(pairs, [&](const auto& pair) { write_pair(json, pair, moments, s); });
-      json.key("unreadable").array(unreadable);
+      write_unreadable(json, unreadable);
     });
     write_text(stdout, json.take() + '\n');
   } else {

@@ -8,6 +8,7 @@
 #include "analysis/caveats.h"
 #include "analysis/main_heap.h"
 #include "proto/error.h"
+#include "tools/asked.h"
 #include "tools/batch.h"
 #include "tools/describe.h"
 #include "tools/export/exporter.h"
@@ -64,12 +65,7 @@ void check(const Settings& settings, const ExportFormat& format, const std::vect
     throw Error(fmt::format("{} takes one --heap, since its readers would add them together", format.name));
   if (settings.output == "-" && format.binary && isatty(STDOUT_FILENO))
     throw Error(fmt::format("{} is binary and would garble the terminal; give -o FILE", format.name));
-  const auto is_output = [&](const std::string& path) {
-    std::error_code error;
-    return std::filesystem::equivalent(path, settings.output, error);
-  };
-  if (lower_case(settings.output).ends_with(kTraceSuffix) || std::ranges::any_of(paths, is_output))
-    throw Error(fmt::format("-o names the file to write, and {} is a trace's name", settings.output));
+  require_other_file(settings.output, paths);
 }
 
 // Leaves the summary the heaps that are to be exported. If none, says why.
@@ -81,8 +77,7 @@ std::string choose_heaps(const Trace& trace, const Settings& settings, bool one_
   for (const HeapSummary& row : heaps) titles.push_back(heap_title(trace.heaps[row.id]));
   std::erase_if(heaps, [&](const HeapSummary& row) { return !settings.heaps.admits(trace.heaps[row.id]); });
   if (heaps.empty()) return fmt::format("no heap matches; it has {}", fmt::join(titles, ", "));
-  if (!heaps.front().asked)
-    return missing_moment(settings.options.when.value_or(When{}), summary.start, summary.last);
+  if (!has_moment(trace, settings.options.when.value_or(When{}), summary)) return "it lacks that moment";
   if (one_name) {
     const auto merit = [&](const HeapSummary& row) {
       return heap_merit(trace.heaps[row.id], row.totals.peak);
@@ -113,7 +108,7 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
     for (const std::string& caveat : caveats(trace)) warn(process + ": " + shortened(caveat, 600));
     ++added;
   };
-  const std::vector<std::string> failures =
+  const std::vector<Unreadable> failures =
       process_traces(paths, {}, [&](Trace& opened, const ProgressCallback& progress) {
         // The output is a stream, so the trace has to stay open until its turn.
         const auto trace = std::make_shared<Trace>(std::move(opened));

@@ -8,9 +8,9 @@
 namespace snaptrace {
 
 inline constexpr std::array<std::string_view, 22> kColumns = {
-    "run",   "host",       "rank",           "pid",   "event", "time_us", "unix_us", "kind", "address",
-    "bytes", "heap_bytes", "reserved_bytes", "label", "heap",  "device",  "thread",  "api",  "op",
-    "file",  "line",       "function",       "region"};
+    "run_id", "host",       "rank",           "pid",   "event", "time_us", "unix_us", "kind", "address",
+    "bytes",  "heap_bytes", "reserved_bytes", "label", "heap",  "device",  "thread",  "api",  "op",
+    "file",   "line",       "function",       "region"};
 
 struct TableSyntax {
   std::array<std::string, kColumns.size()> before;  // each cell

@@ -137,7 +137,7 @@ struct Settings {
 int info(const Settings& settings, const std::vector<std::string>& paths) {
   const bool json = settings.format == Format::kJson;
   if (settings.library) {
-    if (!paths.empty()) throw Error("--library takes no trace");
+    if (!paths.empty() || json) throw Error("--library takes no trace, and prints only text");
     write_text(stdout, recorder_path() + '\n');
     return kFine;
   }

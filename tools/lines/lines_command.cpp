@@ -11,9 +11,9 @@
 #include "analysis/main_heap.h"
 #include "proto/error.h"
 #include "proto/paths.h"
+#include "tools/asked.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
-#include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/lines/listing.h"
 #include "tools/listing.h"
@@ -97,7 +97,6 @@ struct Target {
 
 // Unless told, each GPU's main heap. With no GPU, the host's.
 void choose_heaps(const Trace& trace, std::vector<HeapSummary>& heaps, const HeapFilter& filter) {
-  std::erase_if(heaps, [&](const HeapSummary& row) { return !filter.admits(trace.heaps[row.id]); });
   if (!filter.names.empty()) return;
   std::map<int, std::pair<HeapMerit, HeapId>> best;
   for (const HeapSummary& row : heaps) {
@@ -121,13 +120,12 @@ std::string near_miss(const Frames& frames, const std::string& typed) {
   return suggestion(typed, {known.begin(), known.end()});
 }
 
-std::string render(Trace& trace, const Settings& s, const ProgressCallback& progress,
+std::string render(Trace& trace, const Settings& s, Matches& matches, const ProgressCallback& progress,
                    std::atomic<bool>& found) {
-  Summary summary = summarize(trace, s.when, progress);
+  Summary summary = matches.summary_of(trace, s.when, progress);
   choose_heaps(trace, summary.heaps, s.heaps);
-  if (!summary.heaps.empty() && !summary.heaps.front().asked) {
-    warn(fmt::format("{}: {}", trace.path, missing_moment(s.when, summary.start, summary.last)));
-  }
+  const bool lacks_moment = !summary.heaps.empty() && !summary.heaps.front().asked;
+  if (lacks_moment) summary.heaps.clear();
   const Frames frames(trace);
   const Target target(frames, s.target);
   const auto chosen = [&](const ResolvedFrame& frame, const StackDigest& stack) {
@@ -163,7 +161,7 @@ std::string render(Trace& trace, const Settings& s, const ProgressCallback& prog
       out += fmt::format("\n{}; --top 0 shows all\n", count_text(annotated[i].size() - top, "more function"));
     }
   }
-  if (any) return out;
+  if (any || lacks_moment) return out;
   if (summary.heaps.empty())
     return out + (s.heaps.empty() ? "\nNo allocations were recorded.\n" : "\nNo heap matches.\n");
   if (s.target.empty())
@@ -187,16 +185,16 @@ int lines(Settings& s, const std::vector<std::string>& operands) {
     }
   }
   std::atomic<bool> found = false;
-  HeapMatch match(s.heaps);
+  Matches matches(s.heaps);
   const ExitStatus status = print_each(stdout, find_traces(paths, s.all_runs), {}, s.format,
                                        [&](Trace& trace, const ProgressCallback& progress) {
-                                         match.look_at(trace);
-                                         return render(trace, s, progress, found);
+                                         return render(trace, s, matches, progress, found);
                                        });
+  matches.checked(status);
   if (!found && !s.target.empty() && status == kFine) {
     throw Error(fmt::format("no file or function '{}' is in the stacks of these heaps", s.target));
   }
-  return match.checked(status);
+  return status;
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ int ranks(const Settings& s, const std::vector<std::string>& operands) {
     std::optional<DigestedProcess> stored = read_stored(path);
     return stored ? keep(std::move(*stored)) : nullptr;
   }};
-  const std::vector<std::string> unreadable =
+  const std::vector<Unreadable> unreadable =
       process_traces(find_one_run(operands), options, [&](Trace& trace, const ProgressCallback& progress) {
         return keep({trace.path, trace.header, make_digest(trace, progress)});
       });

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "tools/describe_json.h"
 #include "tools/json.h"
 #include "tools/text.h"
 
@@ -162,7 +163,7 @@ std::string ranks_text(const RankTable& table, const std::vector<const RankRow*>
 }
 
 std::string ranks_json(const RankTable& table, const std::vector<const RankRow*>& shown,
-                       const std::vector<std::string>& unreadable) {
+                       const std::vector<Unreadable>& unreadable) {
   constexpr size_t kMostMissing = size_t{1} << 20;  // a forged world size is far larger
   std::vector<uint32_t> missing;
   for (const RankRange& range : table.missing) {
@@ -177,7 +178,7 @@ std::string ranks_json(const RankTable& table, const std::vector<const RankRow*>
                      table.first_to_diverge ? &table.rows[*table.first_to_diverge] : nullptr);
     json.key("missing_ranks").array(missing);
     json.key("ranks").objects(shown, [&](const RankRow* row) { write_row(json, *row); });
-    json.key("unreadable").array(unreadable);
+    write_unreadable(json, unreadable);
   });
   return json.take() + '\n';
 }

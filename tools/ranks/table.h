@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/ranks.h"
+#include "tools/parallel.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
@@ -9,6 +10,6 @@ namespace snaptrace {
 // Only the `shown` rows are listed; the conclusions are of the whole table.
 std::string ranks_text(const RankTable& table, const std::vector<const RankRow*>& shown, const Style& style);
 std::string ranks_json(const RankTable& table, const std::vector<const RankRow*>& shown,
-                       const std::vector<std::string>& unreadable);
+                       const std::vector<Unreadable>& unreadable);
 
 }  // namespace snaptrace

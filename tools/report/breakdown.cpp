@@ -134,7 +134,7 @@ void write_breakdown_fields(JsonWriter& json, const Trace& trace, const Breakdow
   json.key("libraries").objects(breakdown.libraries, [&](const Breakdown::Library& library) {
     json.field("name", library.name).field("bytes", library.bytes);
   });
-  json.field("allocated_bytes", breakdown.allocated)
+  json.field("recorded_bytes", breakdown.allocated)
       .field("context_bytes", breakdown.context)
       .field("unexplained_bytes", breakdown.unexplained)
       .field("process_bytes", breakdown.process)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/groups.h"
-#include "tools/options.h"
+#include "tools/asked.h"
 #include "tools/terminal.h"
 
 namespace snaptrace {
@@ -25,10 +25,8 @@ std::vector<std::string> report_hints(const Frames& frames, const Summary& summa
 std::string report_text(const Frames& frames, const Summary& summary, const ReportOptions& options);
 std::string report_json(const Frames& frames, const Summary& summary, const ReportOptions& options);
 
-// Replays the trace and keeps the heaps that were asked for. Warns if the trace has no such heap or moment.
-Summary asked_summary(Trace& trace, const ReportOptions& options, const ProgressCallback& progress);
-
 // Replays the trace and gives one of the two.
-std::string render_report(Trace& trace, const ReportOptions& options, const ProgressCallback& progress = {});
+std::string render_report(Trace& trace, const ReportOptions& options, Matches& matches,
+                          const ProgressCallback& progress = {});
 
 }  // namespace snaptrace

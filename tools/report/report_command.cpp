@@ -1,7 +1,7 @@
 // The `report` command: its options, and a report for each trace.
 #include <memory>
 
-#include "tools/heap_match.h"
+#include "proto/error.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
 #include "tools/report/report.h"
@@ -27,13 +27,12 @@ Command report_command() {
           .run = [settings](const std::vector<std::string>& paths) {
             if (settings->report.max_depth != SIZE_MAX && settings->report.by != GroupBy::kModule)
               throw Error("--max-depth folds modules, so it needs --by module");
-            HeapMatch match(settings->report.heaps);
-            return match.checked(print_each(stdout, find_traces(paths, settings->all_runs), {},
-                                            settings->report.format,
-                                            [&](Trace& trace, const ProgressCallback& progress) {
-                                              match.look_at(trace);
-                                              return render_report(trace, settings->report, progress);
-                                            }));
+            Matches matches(settings->report.heaps);
+            return matches.checked(
+                print_each(stdout, find_traces(paths, settings->all_runs), {}, settings->report.format,
+                           [&](Trace& trace, const ProgressCallback& progress) {
+                             return render_report(trace, settings->report, matches, progress);
+                           }));
           }};
 }
 

@@ -36,7 +36,8 @@ class JsonReport {
   void write_oom(const Oom& oom) {
     const Site& site = trace_.sites[oom.site];
     json_.field("bytes", oom.wanted).field("time_us", oom.snapshot.at.time);
-    json_.key("heap").object([&] { write_heap_fields(json_, trace_.heaps[site.heap]); });
+    write_heap_reference(json_, trace_.heaps[site.heap]);
+    stacks_.write_frame(json_.key("own"), frames_.digest(site.stack).own);
     stacks_.write_stack(json_.key("frames"), site.stack);
   }
 

@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kFolderName = "traces";
+constexpr int kTries = 3;
 
 // The relay sees the first group, by which it pairs the two sides. The others are 60 secret bits.
 std::string fresh_code() {
@@ -94,8 +95,11 @@ ExitStatus send_traces(const std::vector<std::string>& paths, const SendOptions&
                          traces));
   // A code that the user chose is meant to be used again, so it stays out of logs.
   warn(fmt::format("on the other machine, run: snaptrace receive {}", given.empty() ? code : "YOUR-CODE"));
-  const CrocResult result =
-      run_croc({"--ignore-stdin", "send", kFolderName}, code, staging.path(), !is_terminal(stderr));
+  // croc fails if the receiver came a moment before it, as one that watches often does.
+  CrocResult result;
+  for (int tries = 0; tries < kTries && !result.finished && interrupt() == 0; ++tries)
+    result = run_croc({"--ignore-stdin", "send", kFolderName}, code, staging.path(), !is_terminal(stderr));
+  if (interrupt() != 0 && !result.finished) result.problem = "it was interrupted";
   if (!result.finished) {
     throw Error(fmt::format("the transfer failed: {}. Your traces are unchanged; snaptrace share tries again",
                             result.problem));

@@ -8,7 +8,6 @@
 #include "tools/describe.h"
 #include "tools/describe_json.h"
 #include "tools/describe_tensors.h"
-#include "tools/heap_match.h"
 #include "tools/inputs.h"
 #include "tools/listing.h"
 #include "tools/report/report.h"
@@ -38,8 +37,9 @@ struct Listing {
   std::vector<HeapTensors> heaps;
 };
 
-Listing list_tensors(Trace& trace, const Settings& settings, const ProgressCallback& progress) {
-  const Summary summary = asked_summary(trace, settings.report, progress);
+Listing list_tensors(Trace& trace, const Settings& settings, Matches& matches,
+                     const ProgressCallback& progress) {
+  const Summary summary = matches.summary_of(trace, settings.report.when, progress);
   std::vector<TensorRequest> requests;
   for (const HeapSummary& row : summary.heaps) {
     if (row.asked && holds_tensors(trace, row.id)) requests.push_back({row.id, row.asked->at});
@@ -149,8 +149,8 @@ void write_tensor(JsonWriter& json, StackJson& stacks, const Frames& frames, con
   const Trace& trace = frames.trace();
   const Heap& heap = trace.heaps[trace.sites[tensor.site].heap];
   json.field("bytes", tensor.bytes).field("address", tensor.address).field("allocated_us", tensor.born);
-  json.field("pid", trace.header.pid).field("rank", trace.header.rank).field("heap", heap.name);
-  json.field("device", heap.device == kHost ? std::nullopt : std::optional(heap.device));
+  json.field("pid", trace.header.pid).field("rank", trace.header.rank);
+  write_heap_reference(json, heap);
   stacks.write_frame(json.key("own"), own_frame(frames, tensor));
 }
 
@@ -183,11 +183,10 @@ ProcessJson listing_json(const Frames& frames, const Listing& listing, const Rep
 }
 
 // The tensors of all processes are one list, which print_each has no place for.
-ExitStatus print_json(const std::vector<std::string>& paths, const Settings& settings, HeapMatch& match) {
+ExitStatus print_json(const std::vector<std::string>& paths, const Settings& settings, Matches& matches) {
   std::vector<ProcessJson> processes;
   const auto errors = process_traces(paths, {}, [&](Trace& trace, const ProgressCallback& progress) {
-    match.look_at(trace);
-    const Listing listing = list_tensors(trace, settings, progress);
+    const Listing listing = list_tensors(trace, settings, matches, progress);
     return
         [&, result = listing_json(Frames(trace), listing, settings.report)] { processes.push_back(result); };
   });
@@ -199,7 +198,7 @@ ExitStatus print_json(const std::vector<std::string>& paths, const Settings& set
     json.key("processes").array(processes, [&](const ProcessJson& process) {
       json.verbatim(process.process);
     });
-    json.key("unreadable").array(errors);
+    write_unreadable(json, errors);
   });
   write_text(stdout, json.take() + '\n');
   return errors.empty() ? kFine : kFailed;
@@ -226,13 +225,12 @@ Command tensors_command() {
                       all_runs_option(settings->all_runs), format_option(report.format)},
           .run = [settings](const std::vector<std::string>& operands) {
             const std::vector<std::string> paths = find_traces(operands, settings->all_runs);
-            HeapMatch match(settings->report.heaps);
+            Matches matches(settings->report.heaps);
             if (settings->report.format == Format::kJson)
-              return match.checked(print_json(paths, *settings, match));
-            return match.checked(print_each(
+              return matches.checked(print_json(paths, *settings, matches));
+            return matches.checked(print_each(
                 stdout, paths, {}, Format::kText, [&](Trace& trace, const ProgressCallback& progress) {
-                  match.look_at(trace);
-                  const Listing listing = list_tensors(trace, *settings, progress);
+                  const Listing listing = list_tensors(trace, *settings, matches, progress);
                   return listing_text(Frames(trace), listing, settings->report);
                 }));
           }};

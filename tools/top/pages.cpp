@@ -103,7 +103,7 @@ void append_scrolled(Page& page, Page rows, size_t room, size_t cursor) {
 
 Page process_title(const ProcessStatus& process, const std::string& position, size_t width,
                    size_t most_caveats) {
-  const std::string name = "  " + process_name(process.header) + "  ";
+  const std::string name = "  " + shortened(process_name(process.header), width / 2) + "  ";
   const std::string state = fmt::format("{} {}", process.state(), time_text(process.time));
   std::vector<std::string> command = process.header.command;
   if (!command.empty()) command[0].erase(0, command[0].rfind('/') + 1);

@@ -28,7 +28,7 @@ std::string rough_time(double seconds) {
                              : count_text(whole(seconds / 86400), "day");
 }
 
-std::string blame(const Record& record) { return record.line.empty() ? "" : ": " + record.line; }
+std::string blame(const Record& record) { return record.place.empty() ? "" : ": " + record.place; }
 
 }  // namespace
 
@@ -95,7 +95,7 @@ std::vector<Record> Alerts::judge(const Reading& reading, Micros elapsed) {
                           fmt::format("growing by {} a minute, full in about {}{}", size_text(per(60)),
                                       rough_time(seconds), blame(record)));
     alert.per_second = per(1);
-    alert.seconds_to_full = std::llround(seconds);
+    alert.until_full = std::llround(1e6 * seconds);
   }
   for (const Record& record : reading.ooms) raise("oom", record, record.message);
   return alerts;

@@ -48,9 +48,9 @@ std::vector<Cell> cells_of(const Record& r, Stamp stamp) {
           {"heap", r.heap},
           {"live_bytes", r.live},
           {"peak_bytes", r.peak},
-          {"line", r.line},
+          {"place", r.place},
           {"bytes_per_second", r.per_second},
-          {"seconds_to_full", r.seconds_to_full},
+          {"until_full_us", r.until_full},
           {"message", r.message}};
 }
 
@@ -70,7 +70,7 @@ std::string sample_text(const Record& record) {
       fmt::format("{} {}, peak {}", record.heap, size_text(*record.live), size_text(*record.peak));
   if (record.process) text += "; process " + process;
   if (!fill.empty()) text += "; GPU " + fill;
-  if (!record.line.empty()) text += "  " + record.line;
+  if (!record.place.empty()) text += "  " + record.place;
   return record.state == "running" ? text : fmt::format("{}  [{}]", text, record.state);
 }
 

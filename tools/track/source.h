@@ -23,9 +23,9 @@ struct Record {
   std::string heap;
   std::optional<Bytes> live;
   std::optional<Bytes> peak;
-  std::string line;
+  std::string place;
   std::optional<Bytes> per_second;
-  std::optional<uint64_t> seconds_to_full;
+  std::optional<Micros> until_full;
   std::string message;
 };
 

@@ -37,7 +37,7 @@ Record record_of(const ProcessStatus& process, const DeviceStatus& device) {
                 .heap = heap.heap.name,
                 .live = heap.live,
                 .peak = heap.peak,
-                .line = heap.holding.empty() ? "" : heap.holding[0].place};
+                .place = heap.holding.empty() ? "" : heap.holding[0].place};
   if (device.index != kHost) record.device = device.index;
   if (device.now) {
     record.used = device.now->used;
@@ -111,7 +111,7 @@ class TraceSource : public Source {
     const auto device = std::ranges::find(status.devices, status.last_oom_device, &DeviceStatus::index);
     if (std::exchange(seen.failing, failing) || !failing || device == status.devices.end()) return;
     Record& record = reading.ooms.emplace_back(record_of(status, *device));
-    record.line = status.last_oom_place;
+    record.place = status.last_oom_place;
     record.message = "out of memory: " + status.last_oom;
   }
 
@@ -144,7 +144,7 @@ class TraceSource : public Source {
     // A spike is gone by now. If it made the peak, the peak knows whose it was.
     const HeapStatus& heap = blamed->device.heaps[0];
     if (blamed->spike() > heap.live && !heap.at_peak.empty()) {
-      record.line =
+      record.place =
           blamed->followed.follower().recent_peak(heap.id) == heap.peak ? heap.at_peak[0].place : "";
     }
     reading.gpus.push_back({std::move(record), highest});
@@ -161,7 +161,7 @@ class TraceSource : public Source {
       record.heap = heap.heap.name;
       record.live = heap.live;
       record.peak = heap.peak;
-      record.line = lines.empty() ? "" : lines[0].place;
+      record.place = lines.empty() ? "" : lines[0].place;
       reading.growers.push_back({std::move(record), *growth, excess(free + heap.held, growth->highest)});
       return;  // a pool comes before the heap that it makes grow
     }

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "proto/error.h"
+#include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/system/interrupt.h"
 #include "tools/system/process.h"
@@ -113,11 +114,13 @@ RecordFormat format_of(const Settings& settings) {
   const std::string name = lower_case(settings.output);
   if (settings.format) return *settings.format;
   if (name.ends_with(".csv")) return RecordFormat::kCsv;
-  return name.ends_with(".jsonl") || name.ends_with(".ndjson") ? RecordFormat::kJsonl : RecordFormat::kText;
+  return name.ends_with(".jsonl") || name.ends_with(".json") || name.ends_with(".ndjson")
+             ? RecordFormat::kJsonl
+             : RecordFormat::kText;
 }
 
 Descriptor open_output(const std::string& path) {
-  if (path.ends_with(kTraceSuffix)) throw Error(fmt::format("--output: {} is a trace's name", path));
+  require_other_file(path, {});
   Descriptor file(path.empty() || path == "-"
                       ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                       : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

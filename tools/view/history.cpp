@@ -10,6 +10,16 @@ namespace {
 constexpr size_t kOomsWithLayout = 4;
 constexpr size_t kDeepestRegion = 64;
 
+// Moves each region down until it overlaps no other.
+void separate(std::vector<History::Region>& regions) {
+  std::ranges::sort(regions, {}, [](const History::Region& region) { return region.begin.events; });
+  std::vector<uint64_t> free_from(kDeepestRegion);  // for each lane, an event
+  for (History::Region& region : regions) {
+    while (region.lane + 1 < kDeepestRegion && free_from[region.lane] > region.begin.events) ++region.lane;
+    free_from[region.lane] = region.end.events;
+  }
+}
+
 class Historian : public LedgerObserver {
  public:
   Historian(const Trace& trace, const Ledger& ledger, const SiteTable& sites, const HistoryPlan& plan)
@@ -46,7 +56,10 @@ class Historian : public LedgerObserver {
     const auto step = static_cast<uint32_t>(out_.steps.size());
     if (ledger_.is_oom(event)) {
       important |= out_.ooms.size() < kOomsWithLayout;
-      wanted |= add(out_.ooms, {step, event.site(), event.bytes()}, Timeline::kMostOoms, out_.ooms_left_out);
+      if (out_.ooms.size() < Timeline::kMostOoms) {
+        out_.ooms.push_back({step, event.site(), event.bytes()});
+        wanted = true;
+      }
     } else if (event.kind == EventKind::kMark) {
       wanted |= add(out_.marks, {step, event.text()}, most_labels_, out_.marks_left_out);
     } else if (event.has_label()) {
@@ -62,6 +75,7 @@ class Historian : public LedgerObserver {
       while (!open.empty()) end_region(open);
     }
     drop_short_regions();
+    separate(out_.regions);
     out_.layout = layout_.take();
     return std::move(out_);
   }

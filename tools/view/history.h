@@ -34,7 +34,7 @@ struct History {
   };
   struct Region {
     LabelId label{};
-    uint32_t depth = 0;
+    uint32_t lane = 0;  // its depth, or more if another thread's region is there
     Moment begin;
     Moment end;
   };
@@ -46,7 +46,6 @@ struct History {
   std::vector<Mark> marks;
   std::vector<Region> regions;    // the longest
   std::vector<Reading> readings;  // whenever what NVML adds to a GPU's allocations changes
-  uint64_t ooms_left_out = 0;
   uint64_t marks_left_out = 0;
   uint64_t regions_left_out = 0;
   Layout layout;

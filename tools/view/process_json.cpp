@@ -5,6 +5,7 @@
 #include <array>
 
 #include "analysis/caveats.h"
+#include "analysis/main_heap.h"
 #include "proto/source_text.h"
 #include "tools/describe.h"
 #include "tools/text.h"
@@ -144,7 +145,7 @@ void write_landmarks(JsonWriter& json, const Trace& trace, const History& histor
   });
   json.key("regions").objects(history.regions, [&](const History::Region& region) {
     json.field("name", shortened(trace.strings[trace.labels[region.label].name], 80));
-    json.field("depth", region.depth);
+    json.field("lane", region.lane);
     write_moment(json, "begin", region.begin);
     write_moment(json, "end", region.end);
   });
@@ -155,8 +156,20 @@ void write_landmarks(JsonWriter& json, const Trace& trace, const History& histor
          use.process ? std::optional(*use.process - use.allocated) : std::nullopt, use.context,
          use.unexplained, use.others, use.unattributed}));
   });
+}
+
+bool is_earlier(const Oom& oom, const Replay& ended) {
+  return oom.snapshot.at.events <= ended.start().events;
+}
+
+void write_left_out(JsonWriter& json, const History& history, const Replay& ended, const SiteTable& sites) {
+  const LedgerState& state = ended.ledger().state();
+  const uint64_t ooms_shown = history.ooms.size() + std::ranges::count_if(state.ooms, [&](const Oom& oom) {
+                                return is_earlier(oom, ended);
+                              });
   json.key("left_out").object([&] {
-    json.field("ooms", history.ooms_left_out).field("marks", history.marks_left_out);
+    json.field("ooms", state.oom_count - std::min(state.oom_count, ooms_shown))
+        .field("marks", history.marks_left_out);
     json.field("regions", history.regions_left_out).field("sites", sites.merged());
   });
 }
@@ -174,7 +187,7 @@ void write_earlier(JsonWriter& json, const Trace& trace, const Replay& ended, co
       all.push_back({id, {{heap.peak_at, ledger.at_peak()}}});
   });
   for (const Oom& oom : ledger.state().ooms) {
-    if (oom.snapshot.at.events <= ended.start().events) all.push_back({trace.sites[oom.site].heap, oom});
+    if (is_earlier(oom, ended)) all.push_back({trace.sites[oom.site].heap, oom});
   }
   json.key("earlier").objects(all, [&](const Earlier& earlier) {
     const auto& [snapshot, site, wanted] = earlier.state;
@@ -199,12 +212,14 @@ void write_heaps(JsonWriter& json, const Trace& trace, const Timeline& timeline)
     const HeapTotals& totals = timeline.heaps[id].totals;
     if (!heap.internal && totals.allocations + totals.failures > 0) shown.push_back(id);
   });
+  const auto merit = [&](HeapId id) { return heap_merit(trace.heaps[id], timeline.heaps[id].totals.peak); };
   json.key("heaps").objects(shown, [&](HeapId id) {
     const Heap& heap = trace.heaps[id];
     const HeapTotals& totals = timeline.heaps[id].totals;
     const auto device = trace.devices.find(heap.device);
     const Device known = device == trace.devices.end() ? Device{} : device->second;
     json.field("id", raw(id)).field("name", shortened(heap.name, 40)).field("parent", raw(heap.parent));
+    json.field("merit", std::ranges::count_if(shown, [&](HeapId other) { return merit(other) < merit(id); }));
     json.field("device", heap.device).field("device_name", device_name(heap.device));
     json.field("model", shortened(known.name, 60)).field("capacity", known.capacity);
     json.field("peak", totals.peak).field("peak_reserved", totals.peak_reserved);
@@ -258,6 +273,7 @@ ProcessJson process_json(Trace& trace, const Frames& frames, const Diagnosis& di
     sites.write_fields(json);
     write_steps(json, kept.history);
     write_landmarks(json, trace, kept.history, sites);
+    write_left_out(json, kept.history, ended, sites);
     write_earlier(json, trace, ended, sites);
     json.key("layout").object([&] { write_layout(json, kept.history.layout); });
     write_tensors(json, kept.plan.tensors, sites);

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <memory>
 #include <set>
 
@@ -47,12 +46,7 @@ Suppressed suppressed_in(const RankProfile& profile, const Frames& frames, const
 
 int view(const Settings& settings, const std::vector<std::string>& paths) {
   if (settings.output == "-") throw Error("the page cannot go to standard output; give -o a file name");
-  for (const std::string& path : paths) {
-    std::error_code missing;
-    if (lower_case(settings.output).ends_with(kTraceSuffix) ||
-        std::filesystem::equivalent(path, settings.output, missing))
-      throw Error(settings.output + ": the page would replace this trace; give -o another name");
-  }
+  require_other_file(settings.output, paths);
   AtomicFile file(settings.output, 0666);
   const ViewOptions options{std::max(settings.detail / paths.size(), kLeastDetail), !settings.no_source};
   Page page;

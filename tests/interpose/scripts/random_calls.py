@@ -5,6 +5,7 @@ usage: random_calls.py SEED turns|together
 
 import contextlib
 import ctypes
+import os
 import random
 import sys
 import threading
@@ -17,7 +18,8 @@ DEVICES = 3
 GRANULE = 2 << 20
 RELAXED = 2
 seed, together = int(sys.argv[1]), sys.argv[2] == "together"
-turn = contextlib.nullcontext() if together else threading.Lock()
+THREADS = 4
+turns = [threading.Semaphore(int(i == 0)) for i in range(THREADS)]
 primaries = [driver.start(device) for device in range(DEVICES)]
 streams = []
 for primary in primaries:
@@ -188,25 +190,34 @@ def mistake(r, size):
 KINDS = [linear, pitched, managed, pinned, register, array, ordered, ordered, virtual, imported, graph]
 KINDS += [short_lived_context, mistake]
 picking = threading.Lock()
-failed = []
 
 
-def work(r):
+@contextlib.contextmanager
+def turn(index):
+    """Unless the threads run together they go round, so that a seed gives one sequence of calls."""
+    together or turns[index].acquire()
+    try:
+        yield
+    finally:
+        turns[(index + 1) % THREADS].release()
+
+
+def work(index):
+    r = random.Random(seed * 10 + index)
     for _ in range(400):
-        with turn:
+        with turn(index):
             call("cuCtxSetCurrent", r.choice(primaries))
             with picking:
                 chore = chores.pop(r.randrange(len(chores))) if chores and r.random() < 0.55 else None
             chore(r) if chore else r.choice(KINDS)(r, r.randrange(1, 1 << 20))
 
 
-threading.excepthook = lambda error: (failed.append(error), sys.__excepthook__(*error[:3]))
-threads = [threading.Thread(target=work, args=(random.Random(seed * 10 + i),)) for i in range(4)]
+threading.excepthook = lambda error: (sys.__excepthook__(*error[:3]), os._exit(1))
+threads = [threading.Thread(target=work, args=(i,)) for i in range(THREADS)]
 for thread in threads:
     thread.start()
 for thread in threads:
     thread.join()
-assert not failed
 
 # Device 0 is reset; device 1 loses one of two references; device 2 loses its last.
 call(driver.resolve("cuDevicePrimaryCtxReset", 7000), 0)

@@ -7,7 +7,7 @@ import { LEFT, Scale, seriesOf } from "view/scale.js";
 /** @typedef {{group: number, fill: string, faded: boolean, top: Float64Array}} Layer */
 
 const LANE = 17;
-const MOST_LANES = 3;
+const MOST_LANES = 4;
 const AXIS = 22;
 const HEADROOM = 20;
 
@@ -63,10 +63,11 @@ export class Chart {
       ...series,
       totals: this.scale.totals(series, this.scale.steps(series)),
     }));
-    const lanes = run.process.regions.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
+    const lanes = run.process.regions.reduce((most, { lane }) => Math.max(most, lane + 1), 0);
     this.lanes = Math.min(lanes, MOST_LANES);
     this.floor = height - AXIS - this.lanes * LANE;
-    const reserved = Float64Array.from(this.steps, (step) => (allRanks ? 0 : run.levels(heap).reserved[step]));
+    const fullest = this.scale.steps(state, "reserved");
+    const reserved = Float64Array.from(fullest, (step) => (allRanks ? 0 : run.levels(heap).reserved[step]));
     const highest = [this.totals, reserved, ...this.ranks.map(({ totals }) => totals)]
       .map((values) => values.reduce((most, value) => (value > most ? value : most), 1))
       .reduce((a, b) => Math.max(a, b));
@@ -177,11 +178,11 @@ export class Chart {
 
   drawRegions() {
     const { pen, scale } = this;
-    for (const { name, depth, begin, end } of this.state.run.process.regions) {
+    for (const { name, lane, begin, end } of this.state.run.process.regions) {
       const left = Math.max(scale.x(begin[scale.axis]), LEFT);
       const width = Math.min(scale.x(end[scale.axis]), LEFT + scale.columns) - left;
-      if (depth >= this.lanes || width < 0.5) continue;
-      const top = this.floor + 2 + depth * LANE;
+      if (lane >= this.lanes || width < 0.5) continue;
+      const top = this.floor + 2 + lane * LANE;
       pen.fillStyle = themed("lit");
       pen.fillRect(left, top, Math.max(width - 1, 1), LANE - 2);
       if (width > 20 && pen.measureText(name).width + 8 < width) this.label(name, left + 4, top + 8, "ink");
@@ -232,9 +233,9 @@ export class Chart {
     const landmark = y < HEADROOM && this.landmarks.find((near) => Math.abs(near.x - x) < 6);
     if (landmark) return { cursor: landmark.step, name: landmark.text, total };
     if (y > this.floor) {
-      const [lane, at] = [Math.floor((y - this.floor) / LANE), this.scale.position(x)];
+      const [row, at] = [Math.floor((y - this.floor) / LANE), this.scale.position(x)];
       const region = run.process.regions.find(
-        ({ depth, begin, end }) => depth === lane && begin[this.scale.axis] <= at && at <= end[this.scale.axis],
+        ({ lane, begin, end }) => lane === row && begin[this.scale.axis] <= at && at <= end[this.scale.axis],
       );
       return { cursor, name: region?.name, total };
     }

@@ -28,10 +28,10 @@ export function timeText(micros, precision = 1000) {
 }
 
 /**
- * Drops the front of a long absolute path, since the end is what tells names apart.
+ * Drops the folders of a long absolute path, since the end is what tells names apart.
  * @param {string} name
  */
-export const brief = (name) => name.replace(/^(?:\/[^/]+){2,}(\/[^/]+\/)/, "…$1");
+export const brief = (name) => name.replace(/^(?:\/[^/]+){2,}\//, "…/");
 
 /** @param {number} number */
 export const numberText = (number) => number.toLocaleString("en-US");

@@ -70,6 +70,8 @@ const KEYS = {
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const typing = event.target instanceof Element && event.target.matches("select, input[type=search]");
+  if (typing && key === "escape") byId("search").blur();
+  if (key.startsWith("arrow") && event.target === byId("source")) return;
   if (typing || help.open || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
   const button = BUTTON_KEYS[key];
   if (button || KEYS[key]) event.preventDefault();

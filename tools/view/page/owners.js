@@ -44,11 +44,10 @@ function ownerRows(state) {
 
 /** @param {State} state */
 function rankRows(state) {
-  return seriesOf(state).map(({ run, heap }) =>
-    row(colour(state.runs.indexOf(run)), run.process.name, `peak ${sizeText(heap.peak)}`, run === state.run, () =>
-      state.open(run, heap),
-    ),
-  );
+  return seriesOf(state).map(({ run, heap }) => {
+    const figure = `${heap.device_name}, peak ${sizeText(heap.peak)}`;
+    return row(colour(state.runs.indexOf(run)), run.process.name, figure, run === state.run, () => state.open(run, heap));
+  });
 }
 
 /** @param {State} state */

@@ -173,18 +173,18 @@ export class Run {
    * @param {Heap} heap
    */
   mostlyIdle(heap) {
-    const times = Float64Array.from(this.levels(heap).moved, (step) => this.position.time[step]);
-    if (heap.overview.length > 0 || times.length < 50) return false;
+    const steps = [...this.levels(heap).moved, this.cursorAt(heap, this.process.end.event)];
+    const times = Float64Array.from(steps, (step) => this.moment(step).time).sort();
+    if (heap.overview.length > 0 || times.length < 5) return false;
     const pauses = times.subarray(1).map((time, i) => time - times[i]).sort();
-    return pauses.subarray(-3).reduce((a, b) => a + b) > (times[times.length - 1] - times[0]) / 2;
+    return pauses.subarray(times.length < 50 ? -1 : -3).reduce((a, b) => a + b) > (times[times.length - 1] - times[0]) / 2;
   }
 
-  /** The heap to open on: one that ran out of memory, else a GPU's, a pool, the largest. */
+  /** The heap to open on: one that ran out of memory, or else the main one. */
   mainHeap(heaps = this.process.heaps) {
     /** @type {(heap: Heap) => number} */
-    const rank = (heap) =>
-      4 * Number(this.ooms(heap).length > 0) + 2 * Number(heap.device >= 0) + Number(heap.parent > 0);
-    return [...heaps].sort((a, b) => rank(b) - rank(a) || b.peak - a.peak)[0] ?? NO_HEAP;
+    const failed = (heap) => Number(this.ooms(heap).length > 0);
+    return [...heaps].sort((a, b) => failed(b) - failed(a) || b.merit - a.merit)[0] ?? NO_HEAP;
   }
 
   /**
@@ -198,6 +198,6 @@ export class Run {
 
 /** @type {Heap} */
 const NO_HEAP = {
-  id: -1, name: "no heap", parent: 0, device: -1, device_name: "host", model: "", capacity: 0, peak: 0,
+  id: -1, name: "no heap", parent: 0, merit: 0, device: -1, device_name: "host", model: "", capacity: 0, peak: 0,
   peak_at: { event: 0, time: 0 }, peak_reserved: 0, allocations: 0, allocated: 0, failures: 0, overview: [],
 };

@@ -61,19 +61,20 @@ export class Scale {
   }
 
   /**
-   * For each column, the step at which the heap is highest there, so that no peak falls between two. It is
+   * For each column, the step at which the level is highest there, so that no peak falls between two. It is
    * -1 outside the detail.
    * @param {Series} series
+   * @param {"total" | "reserved"} level
    */
-  steps({ run, heap }) {
+  steps({ run, heap }, level = "total") {
     const positions = run.position[this.axis];
-    const { total } = run.levels(heap);
+    const bytes = run.levels(heap)[level];
     let step = lastAtMost(positions, this.from);
     return Int32Array.from({ length: this.columns }, (_, column) => {
       if (this.position(LEFT + column) > positions[run.last]) return -1;
       let best = step;
       for (const end = this.position(LEFT + column + 1); step < run.last && positions[step + 1] <= end; ) {
-        if (best < 0 || total[step + 1] > total[best]) best = step + 1;
+        if (best < 0 || bytes[step + 1] > bytes[best]) best = step + 1;
         ++step;
       }
       return best;
@@ -81,18 +82,23 @@ export class Scale {
   }
 
   /**
-   * For each column, the heap's total: from its step, or else from the overview. NaN where neither tells.
+   * For each column, the heap's total: from its step, or else from what the size cap left. NaN where neither tells.
    * @type {(series: Series, steps: Int32Array) => Float64Array}
    */
   totals({ run, heap }, steps) {
     const { total } = run.levels(heap);
-    return Float64Array.from(steps, (step, column) => {
+    const totals = Float64Array.from(steps, (step, column) => {
       if (step >= 0) return total[step];
       const [first, last] = [0, 1].map((i) => Math.floor(this.position(LEFT + column + i) / run.process.overview_step));
       const early = this.axis === "time" && this.position(LEFT + column) < run.position.time[0];
       const covered = early ? heap.overview.slice(first, last + 1) : [];
       return covered.length > 0 ? covered.reduce((a, b) => Math.max(a, b)) : NaN;
     });
+    run.process.earlier.forEach(({ heap: id, at }, i) => {
+      const column = Math.floor(this.x(at[this.axis])) - LEFT;
+      if (id === heap.id && steps[column] < 0) totals[column] = Math.max(totals[column] || 0, run.usage(heap, ~i).total);
+    });
+    return totals;
   }
 
   /**

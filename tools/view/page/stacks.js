@@ -36,16 +36,18 @@ function pathOf({ run, allFrames }, site) {
   return [...run.stack(site, allFrames).map((frame) => ({ text: frame.text, frame })), { text: names[of[site]] }];
 }
 
+/** @type {(state: State, path: {text: string}[]) => boolean} */
+const isSought = ({ search }, path) => path.some(({ text }) => text.toLowerCase().includes(search.toLowerCase()));
+
 /**
  * Only stacks that match the search are in it.
  * @param {State} state
  */
 export function growTree(state) {
-  const search = state.search.toLowerCase();
-  const root = sprout(search ? "matching stacks" : "all");
+  const root = sprout(state.search ? "matching stacks" : "all");
   for (const site of state.liveSites()) {
     const path = pathOf(state, site);
-    if (search && !path.some(({ text }) => text.toLowerCase().includes(search))) continue;
+    if (!isSought(state, path)) continue;
     const line = [root];
     path.forEach(({ text, frame }, i) => line.push(line[i].children.get(text) ?? sprout(text, line[i], frame)));
     for (const branch of line) {
@@ -67,7 +69,7 @@ export function selectBranch(state, branch, keys) {
   for (let above = branch; above.parent; above = above.parent) names.unshift(above.name);
   const sites = state.sitesWhere((site) => {
     const path = pathOf(state, site);
-    return names.every((name, depth) => path[depth]?.text === name);
+    return isSought(state, path) && names.every((name, depth) => path[depth]?.text === name);
   });
   state.select(branch.name, branch.parent ? sites : [], keys, branch.frame);
 }

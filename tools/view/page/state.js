@@ -94,10 +94,14 @@ export class State {
     return this.sitesWhere((site) => this.usage.count[site] > 0);
   }
 
-  /** @type {(group: number, keys: MouseEvent) => void} */
+  /**
+   * -1 stands for all the groups that have no colour.
+   * @type {(group: number, keys: MouseEvent) => void}
+   */
   selectGroup(group, keys) {
     const { names, of } = this.run.grouping(this.grouping);
-    this.select(names[group], this.sitesWhere((site) => of[site] === group), keys);
+    const sites = this.sitesWhere((site) => (group < 0 ? !this.bands.has(of[site]) : of[site] === group));
+    this.select(names[group] ?? "others", sites, keys);
   }
 
   /** The colour of each group that has one, in the order in which they are stacked: the steadiest lowest. */

@@ -18,6 +18,13 @@ function drawPickers({ runs, run, heap }) {
   fillSelect("heap", here.map((each) => [each.id, `${each.name} (${sizeText(each.peak)})`]), heap.id);
 }
 
+/** @type {(run: import("view/run.js").Run, heap: import("view/types.js").Heap) => string} */
+function oomCount(run, heap) {
+  // The failures of a heap that pools draw on include those that they retried.
+  if (!run.process.heaps.some(({ parent }) => parent === heap.id)) return countText(heap.failures, "time");
+  return `${run.process.left_out.ooms > 0 ? "at least " : ""}${countText(run.ooms(heap).length, "time")}`;
+}
+
 /** @param {State} state */
 function drawTiles({ run, heap }) {
   /** @type {(title: string, figure: string, note: string, kind?: string) => HTMLElement} */
@@ -34,7 +41,7 @@ function drawTiles({ run, heap }) {
     tile("At the end", sizeText(end.total), `in ${countText(end.blocks, "block")}`),
     tile("Allocations", numberText(heap.allocations), `${sizeText(heap.allocated)} in all`),
     ooms.length > 0 &&
-      tile("Out of memory", countText(heap.failures, "time"), `first for ${sizeText(ooms[0].wanted)}`, "risk"),
+      tile("Out of memory", oomCount(run, heap), `first for ${sizeText(ooms[0].wanted)}`, "risk"),
   ];
   refill(byId("tiles"), tiles.flatMap((shown) => shown || []));
   const warnings = [...run.process.warnings, ...(heap.id < 0 ? ["This process allocated nothing."] : [])];
@@ -49,7 +56,10 @@ function jumpTo(state, finding) {
   const site = finding.stack ? sites.findIndex(({ stack }) => stack === finding.stack) : -1;
   if (site < 0) return;
   const { names, of } = run.grouping("line");
-  state.select(names[of[site]], [site, ...state.sitesWhere((other) => of[other] === of[site])], {}, run.ownFrame(site));
+  // A leak is one stack's, and the rest of its line would hide it.
+  /** @param {number} other */
+  const belongs = (other) => (finding.kind === "leak" ? sites[other].stack === finding.stack : of[other] === of[site]);
+  state.select(names[of[site]], [site, ...state.sitesWhere(belongs)], {}, run.ownFrame(site));
 }
 
 /** @param {State} state */

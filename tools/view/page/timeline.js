@@ -35,9 +35,9 @@ function drawDetail({ run, allRanks }, { scale }) {
       `Detail begins at ${timeText(run.position.time[0])}: of older events, the size cap left the highest levels.`,
     merged > 0 &&
       `${countText(merged, "event")} in this range are merged; --detail keeps more. ` +
-        "Each moment shown is exact, and the peak and the OOMs are among them.",
+        `Each moment shown is exact, and the peak ${left.ooms > 0 ? "is" : "and the OOMs are"} among them.`,
     left.sites > 0 && `The ${numberText(left.sites)} smallest stacks are merged.`,
-    left.ooms > 0 && `Left out: ${countText(left.ooms, "later OOM")}.`,
+    left.ooms > 0 && `Left out: ${countText(left.ooms, "OOM")}.`,
     left.marks > 0 && `Left out: ${countText(left.marks, "later mark")}.`,
     left.regions > 0 && `Left out: ${countText(left.regions, "short region")}.`,
     allRanks && scale.axis === "time" && "Each process's time counts from its own start.",
@@ -58,7 +58,7 @@ export class Timeline {
     });
     state.watch(["cursor", "axis", "range", "allRanks", "looks"], () => {
       const { scale } = this.chart;
-      const x = Math.round(scale.x(state.run.moment(state.cursor)[state.axis]));
+      const x = Math.floor(scale.x(state.run.moment(state.cursor)[state.axis]));
       byId("cursor").style.left = `${x}px`;
       byId("cursor").style.visibility = x < LEFT || x > LEFT + scale.columns ? "hidden" : "";
     });
@@ -100,6 +100,7 @@ export class Timeline {
   stride(direction, far) {
     const { run, heap, cursor } = this.state;
     const { moved } = run.levels(heap);
+    if (cursor < 0 && direction < 0) return;
     const length = far ? Math.ceil(moved.length / 50) : 1;
     const index = direction > 0 ? lastAtMost(moved, cursor) + length : lastAtMost(moved, cursor - 1) + 1 - length;
     this.go(moved[Math.min(Math.max(index, 0), moved.length - 1)] ?? cursor);
@@ -198,9 +199,9 @@ export class Timeline {
   /** @type {(x: number, y: number, keys: MouseEvent) => void} */
   click(x, y, keys) {
     const { state } = this;
-    const { cursor = state.cursor, group = -1, rank } = this.chart.find(x, y);
+    const { cursor = state.cursor, group, rank } = this.chart.find(x, y);
     if (rank && rank.run !== state.run) return state.open(rank.run, rank.heap);
     state.set({ cursor });
-    return state.selectGroup(group, keys);
+    return group === undefined ? state.set({ selection: null }) : state.selectGroup(group, keys);
   }
 }

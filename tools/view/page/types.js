@@ -9,6 +9,7 @@
  * @property {number} id
  * @property {string} name
  * @property {number} parent the id of the heap that a pool draws on, or 0
+ * @property {number} merit the highest is the main heap
  * @property {number} device
  * @property {string} device_name
  * @property {string} model
@@ -67,7 +68,7 @@
  * @property {Record<"site" | "bytes" | "count", number[]>} changes
  * @property {{step: number, site: number, wanted: number}[]} ooms
  * @property {{step: number, name: string}[]} marks
- * @property {{name: string, depth: number, begin: Moment, end: Moment}[]} regions
+ * @property {{name: string, lane: number, begin: Moment, end: Moment}[]} regions
  * @property {Record<"ooms" | "marks" | "regions" | "sites", number>} left_out
  * @property {{heap: number, at: Moment, site: number, wanted: number, holdings: Holding[]}[]} earlier
  *   peaks, and OOMs (which have a site), from before the detail begins
