@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "analysis/tensors.h"
-#include "analysis/torch_events.h"
+#include "proto/torch_events.h"
 
 namespace snaptrace {
 

@@ -57,6 +57,8 @@ typedef struct snaptrace_api {
   void (*annotate)(int kind, uint64_t address, const char* text);
   /* Like add_source, but the text is stored only if a recorded stack names it, and starts no trace. */
   void (*offer_source)(const char* path, const char* text, size_t size);
+  /* module_end, and the annotations of that end and of an output, if not 0: foreign calls are dear. */
+  void (*module_return)(const char* name, uint64_t output, const char* type);
 } snaptrace_api;
 
 #ifndef SNAPTRACE_RECORDER

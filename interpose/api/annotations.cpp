@@ -2,6 +2,7 @@
 #include "interpose/api/annotations.h"
 
 #include "interpose/this_thread.h"
+#include "proto/torch_events.h"
 
 namespace snaptrace::api {
 namespace {
@@ -118,6 +119,12 @@ void module_end() noexcept {
     end(thread.modules, current_owners.module);
     return true;
   });
+}
+
+void module_return(const char* name, uint64_t output, const char* type) noexcept {
+  module_end();
+  record_text(EventKind(TorchEvent::kModuleEnd), 0, name);
+  if (output != 0) record_text(EventKind(TorchEvent::kModuleOutput), output, type);
 }
 
 void mark(const char* name) noexcept { record_text(EventKind::kMark, 0, name); }

@@ -18,6 +18,7 @@ void region_end_lazily() noexcept;
 void begin_waiting_regions(Session& session, ThreadCache& thread);
 void module_begin(const char* name) noexcept;
 void module_end() noexcept;
+void module_return(const char* name, uint64_t output, const char* type) noexcept;
 void mark(const char* name) noexcept;
 void annotate(int kind, uint64_t address, const char* text) noexcept;
 void pause() noexcept;

@@ -184,6 +184,7 @@ extern "C" [[gnu::visibility("default")]] constinit const snaptrace_api snaptrac
     .module_end = module_end,
     .annotate = annotate,
     .offer_source = offer_source,
+    .module_return = module_return,
 };
 
 }  // namespace snaptrace::api

@@ -1,8 +1,7 @@
-"""The annotations that the helper writes. analysis/torch_events.h is the reading side."""
+"""The annotations that the helper writes. proto/torch_events.h is the reading side."""
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 
 from .. import _api
+from .guard import uncompiled
 
 MODE, PARAMETER, GRADIENT, OPTIMIZER_STATE, BUFFER, MODULE_OUTPUT = range(32, 38)
 MODEL_CALL, MODULE_END, BACKWARD_BEGIN, BACKWARD_END, OPTIMIZER_END = range(38, 43)
@@ -19,11 +19,16 @@ assert _api.table is not None
 annotate = _api.table.annotate
 module_begin = _api.table.module_begin
 module_end = _api.table.module_end
+module_return = _api.table.module_return
 
 mode = ""
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _DEEPEST = 4  # of containers around a tensor
+_MOST_TYPES = 4096
+
+_type_texts: dict[tuple[torch.dtype, torch.Size], bytes] = {}
+_has_overrides = torch._C._is_torch_function_mode_enabled
 
 
 class _Thread(threading.local):
@@ -43,9 +48,14 @@ def field(text: str) -> bytes:
     return _api.encode(text.replace("\t", "\\t"))
 
 
-@functools.lru_cache(maxsize=4096)
 def _type_text(dtype: torch.dtype, shape: torch.Size) -> bytes:
-    return f"{str(dtype).removeprefix('torch.')} {','.join(map(str, shape))}".encode()
+    text = _type_texts.get((dtype, shape))
+    if text is None:
+        if len(_type_texts) >= _MOST_TYPES:
+            _type_texts.clear()
+        text = f"{str(dtype).removeprefix('torch.')} {','.join(map(str, shape))}".encode()
+        _type_texts[dtype, shape] = text
+    return text
 
 
 def pieces(tensor: Any) -> list[tuple[int, bytes]]:
@@ -78,3 +88,17 @@ def tensors_in(value: Any, depth: int = _DEEPEST) -> Iterator[torch.Tensor]:
 def describe(kind: int, tensor: torch.Tensor, suffix: bytes = b"") -> None:
     for address, text in pieces(tensor):
         annotate(kind, address, text + suffix)
+
+
+@uncompiled
+def familiar(value: Any) -> tuple[int, bytes | None]:
+    """The address and type of a plain tensor of a type met before; of anything else, 0 and None.
+
+    That is the usual case. It runs no other Python code, and so needs no guard.
+    """
+    try:
+        if type(value) is torch.Tensor and not _has_overrides():
+            return value.data_ptr(), _type_texts[value.dtype, value.shape]
+    except (KeyError, RuntimeError, TypeError):
+        pass
+    return 0, None

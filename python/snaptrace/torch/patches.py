@@ -15,7 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
 
 from . import events, guard, labels, models
-from .events import annotate, module_begin, module_end, thread
+from .events import annotate, module_begin, module_end, module_return, thread
 from .guard import guarded, uncompiled
 
 Call = Callable[..., Any]
@@ -42,9 +42,8 @@ def _enter(module: Module) -> models.Member | None:
     return member
 
 
-def _leave(member: models.Member, result: Any) -> None:
-    annotate(events.MODULE_END, 0, member.label)
-    for tensor in (result,) if type(result) is torch.Tensor else events.tensors_in(result, 1):
+def _describe_outputs(result: Any) -> None:
+    for tensor in events.tensors_in(result, 1):
         events.describe(events.MODULE_OUTPUT, tensor)
 
 
@@ -52,19 +51,26 @@ def _wrap_call(original: Call) -> Call:
     @uncompiled
     @functools.wraps(original)
     def call(self: Module, *args: Any, **kwargs: Any) -> Any:
-        member = None if is_dynamo_compiling() else guarded(_enter, self)
+        if is_dynamo_compiling() or not guard.on:
+            return original(self, *args, **kwargs)
+        member, caller = models.members.get(id(self)), thread.module
+        # Guarding is most of what a call costs, and a known module within another needs none.
+        if member is None or not caller:
+            member = guarded(_enter, self)
         if member is None:
             return original(self, *args, **kwargs)
-        result, caller, thread.module = None, thread.module, member.label
+        result, thread.module = None, member.label
         module_begin(member.label)
         try:
             # What `original` does. Another frame for each module would make every stack dearer to record.
             result = (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
             return result
         finally:
-            module_end()
             thread.module = caller
-            guarded(_leave, member, result)
+            address, text = events.familiar(result)
+            module_return(member.label, address, text)
+            if text is None:
+                guarded(_describe_outputs, result)
 
     return call
 
