@@ -46,7 +46,8 @@ function ownerRows(state) {
 function rankRows(state) {
   return seriesOf(state).map(({ run, heap }) => {
     const figure = `${heap.device_name}, peak ${sizeText(heap.peak)}`;
-    return row(colour(state.runs.indexOf(run)), run.process.name, figure, run === state.run, () => state.open(run, heap));
+    const fill = colour(state.runs.indexOf(run));
+    return row(fill, run.process.name, figure, run === state.run, () => state.open(run, heap));
   });
 }
 

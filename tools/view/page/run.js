@@ -177,7 +177,8 @@ export class Run {
     const times = Float64Array.from(steps, (step) => this.moment(step).time).sort();
     if (heap.overview.length > 0 || times.length < 5) return false;
     const pauses = times.subarray(1).map((time, i) => time - times[i]).sort();
-    return pauses.subarray(times.length < 50 ? -1 : -3).reduce((a, b) => a + b) > (times[times.length - 1] - times[0]) / 2;
+    const longest = pauses.subarray(times.length < 50 ? -1 : -3);
+    return longest.reduce((a, b) => a + b) > (times[times.length - 1] - times[0]) / 2;
   }
 
   /** The heap to open on: one that ran out of memory, or else the main one. */

@@ -96,7 +96,8 @@ export class Scale {
     });
     run.process.earlier.forEach(({ heap: id, at }, i) => {
       const column = Math.floor(this.x(at[this.axis])) - LEFT;
-      if (id === heap.id && steps[column] < 0) totals[column] = Math.max(totals[column] || 0, run.usage(heap, ~i).total);
+      if (id !== heap.id || steps[column] !== -1) return;
+      totals[column] = Math.max(totals[column] || 0, run.usage(heap, ~i).total);
     });
     return totals;
   }
