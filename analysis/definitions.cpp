@@ -2,6 +2,7 @@
 #include "analysis/definitions.h"
 
 #include <algorithm>
+#include <array>
 
 #include "proto/source_text.h"
 
@@ -15,6 +16,7 @@ PythonDefinitions::PythonDefinitions(const Trace& trace) {
 
 void PythonDefinitions::add_file(std::string_view path, std::string_view text) {
   constexpr size_t kLongestName = 200;
+  constexpr std::array kBlockWords = {"if ", "elif ", "else:", "for ", "while ", "with ", "try:", "except"};
   std::vector<std::pair<size_t, std::string_view>> open;  // indentation, and the name if it is a class
   uint32_t number = 0;
   for (std::string_view line : split_lines(text.substr(0, limits::kSourceBytes))) {
@@ -23,10 +25,14 @@ void PythonDefinitions::add_file(std::string_view path, std::string_view text) {
     line.remove_prefix(indent);
     if (line.starts_with("async ")) line.remove_prefix(line.find(' ') + 1);
     const bool is_class = line.starts_with("class ");
-    if (!is_class && !line.starts_with("def ")) continue;
+    const bool is_definition = is_class || line.starts_with("def ");
+    // Not any line that is indented less, which may lie in a string: only one that a `def` can be under.
+    const auto opens = [&](std::string_view word) { return line.starts_with(word); };
+    if (!is_definition && std::ranges::none_of(kBlockWords, opens)) continue;
+    while (!open.empty() && open.back().first >= indent) open.pop_back();
+    if (!is_definition) continue;
     line = line.substr(line.find(' ') + 1, kLongestName);
     const std::string_view name = line.substr(0, line.find_first_of("([: "));
-    while (!open.empty() && open.back().first >= indent) open.pop_back();
     if (!is_class) found_[{path, name}].push_back({number, open.empty() ? "" : open.back().second});
     open.emplace_back(indent, is_class ? name : "");
   }

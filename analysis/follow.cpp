@@ -31,19 +31,6 @@ bool has_chunk(const Trace& trace, ChunkKind kind, bool on_disk) {
   });
 }
 
-Micros last_event_time(const Trace& trace) {
-  std::vector<Event> events;
-  const std::vector<Chunk>& chunks = trace.file.chunks();
-  try {
-    for (size_t i = chunks.size(); i-- > 0 && events.empty();) {
-      if (chunks[i].header.kind == ChunkKind::kEvents) read_events(trace, chunks[i], events);
-    }
-  } catch (const Error&) {
-    return 0;  // the replay will say what is wrong
-  }
-  return events.empty() ? 0 : events.back().time;
-}
-
 }  // namespace
 
 Follower::Follower(const std::string& path, Micros stretch) : stretch_(stretch) {

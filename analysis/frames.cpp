@@ -57,6 +57,7 @@ std::vector<ResolvedFrame> resolve(const Trace& trace, FrameId id, SourceLines& 
   std::vector<ResolvedFrame> chain;
   for (const Location& location : trace.symbols[id]) {
     resolved.inlined = &location != &trace.symbols[id].back();
+    if (resolved.inlined && location.function.starts_with("snaptrace_pool_")) continue;  // snaptrace.h
     resolved.function = bounded(location.function);
     resolved.file = bounded(location.file);
     resolved.line = location.line;

@@ -53,8 +53,8 @@ class Annotator : public LedgerObserver {
     for (Line* line : lines_[block.site]) {
       LineFigures& figures = line->figures;
       figures.most_held = std::max(figures.most_held, line->live += block.size);
-      figures.heap_in_use = std::max(figures.heap_in_use, heap.live.bytes);
-      figures.heap_reserved = std::max(figures.heap_reserved, heap.reserved);
+      figures.heap_in_use = std::max(figures.heap_in_use.value_or(Bytes{}), heap.live.bytes);
+      figures.heap_reserved = std::max(figures.heap_reserved.value_or(Bytes{}), heap.reserved);
     }
   }
   void freed(const Block& block, const Event& /*cause*/) override {
@@ -68,6 +68,8 @@ class Annotator : public LedgerObserver {
     lines_[site].front()->function->figures.held_itself += held;
     for (Line* line : lines_[site]) {
       line->figures.held += held;
+      // The size cap may have dropped the events that led there.
+      line->figures.most_held = std::max(line->figures.most_held, line->figures.held);
       line->figures.allocated.bytes += allocated.bytes;
       line->figures.allocated.count += allocated.count;
       if (std::exchange(line->function->last_seen, site) == site) continue;

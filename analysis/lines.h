@@ -11,9 +11,10 @@ struct LineFigures {
   Bytes held;                            // at the moment that was asked for
   Bytes most_held;
   Usage allocated;
-  // The heap's high-water marks, and its pool's, just after the line's allocations.
-  Bytes heap_in_use;
-  Bytes heap_reserved;
+  // The heap's high-water marks, and its pool's, just after the line's allocations. Unknown if all of
+  // those came before the trace's detail begins.
+  std::optional<Bytes> heap_in_use;
+  std::optional<Bytes> heap_reserved;
 };
 
 struct FunctionFigures {

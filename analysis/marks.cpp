@@ -22,22 +22,30 @@ class Occurrence {
  public:
   Occurrence(std::string_view name, int64_t number) : name_(name), number_(number) {}
 
-  void offer(std::string_view name, Moment at) {
+  // `number` is 0 for a mark that was recovered from the ring. It then follows the one before, if that is
+  // known.
+  void offer(std::string_view name, uint64_t number, bool from_start, Moment at) {
     if (name != name_) return;
-    ++count_;
-    if (number_ < 0 || count_ == number_) kept_.push_back(at);
+    last_ = number != 0 ? number : last_ != 0 || from_start ? last_ + 1 : 0;
+    if (count_++ == 0) first_ = last_;
+    if (number_ < 0 || (number_ > 0 && last_ == static_cast<uint64_t>(number_))) kept_.push_back(at);
     if (number_ < 0 && std::ssize(kept_) + number_ > 0) kept_.pop_front();
   }
   std::optional<Moment> found() const {
     return kept_.empty() || count_ + number_ < 0 ? std::nullopt : std::optional(kept_.front());
   }
-  std::string_view name() const { return name_; }
-  int64_t count() const { return count_; }
+  bool any() const { return count_ > 0; }
+  std::string range() const {
+    if (first_ == 0) return fmt::format("the marks named '{}' run from #-{} to #-1", name_, count_);
+    return fmt::format("the marks named '{}' run from #{} to #{}", name_, first_, last_);
+  }
 
  private:
   std::string_view name_;
   int64_t number_;
   int64_t count_ = 0;
+  uint64_t first_ = 0;
+  uint64_t last_ = 0;
   std::deque<Moment> kept_;
 };
 
@@ -57,13 +65,14 @@ struct MarkFinder : LedgerObserver {
   void applied(const Event& event) override {
     if (event.kind != EventKind::kMark) return;
     const std::string_view name = trace.strings[event.text()];
-    literal.offer(name, ledger.state().now);
-    if (nth) nth->offer(name, ledger.state().now);
+    literal.offer(name, event.address, from_start, ledger.state().now);
+    if (nth) nth->offer(name, event.address, from_start, ledger.state().now);
     if (names.size() <= kNamesShown) names.insert(name.substr(0, kNameWidth));
   }
 
   const Trace& trace;
   const Ledger& ledger;
+  bool from_start = ledger.state().now.events == 0;
   Occurrence literal;  // a name may itself end in #3
   std::optional<Occurrence> nth;
   std::set<std::string_view> names;
@@ -84,10 +93,9 @@ Moment find_mark(Trace& trace, std::string_view name) {
   MarkFinder finder(trace, replay.ledger(), name);
   replay.play_to({}, &finder);
   if (const std::optional<Moment> at = finder.literal.found()) return *at;
-  if (finder.nth && finder.nth->count() > 0) {
+  if (finder.nth && finder.nth->any()) {
     if (const std::optional<Moment> at = finder.nth->found()) return *at;
-    throw MissingMark(fmt::format("there is no '{}': the marks named '{}' run from #1 to #{}", name,
-                                  finder.nth->name(), finder.nth->count()));
+    throw MissingMark(fmt::format("there is no '{}': {}", name, finder.nth->range()));
   }
   std::vector<std::string_view> names(finder.names.begin(), finder.names.end());
   if (names.size() > kNamesShown) names.back() = "...";

@@ -19,7 +19,7 @@ struct MissingMark : Error {
   using Error::Error;
 };
 
-// The moment of the last mark of that name; "step#3" is the third, and "step#-2" the last but one.
+// The moment of the last mark of that name; "step#3" is the run's third, and "step#-2" the last but one.
 // Throws MissingMark.
 Moment find_mark(Trace& trace, std::string_view name);
 

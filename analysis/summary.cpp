@@ -33,7 +33,13 @@ bool ended_in_oom(Trace& trace, const LedgerState& state) {
   if (last.snapshot.at.events < replay.start().events) return false;
   replay.skip_to({.events = last.snapshot.at.events});
   const auto& heaps = replay.ledger().state().heaps;
-  return heaps.contains(heap) && heaps[heap].allocations == state.heaps[heap].allocations;
+  bool went_on = false;
+  heaps.for_each([&](HeapId id, const HeapTotals& then) {
+    const Heap& other = trace.heaps[id];
+    if (id == heap || (other.device != kHost && !other.internal))
+      went_on |= then.allocations != state.heaps[id].allocations;
+  });
+  return !went_on;
 }
 
 Summary summarize(Trace& trace, const When& when, ProgressCallback progress) {

@@ -58,7 +58,7 @@ struct Summary {
 
 Summary summarize(Trace& trace, const When& when = {}, ProgressCallback progress = {});
 
-// True if the last request of a heap was one that found no memory. `state` is that of the trace's end.
+// True if nothing was allocated after the last OOM, in its heap or on a GPU. `state` is that of the end.
 bool ended_in_oom(Trace& trace, const LedgerState& state);
 
 // The part of a snapshot that lies in each heap.

@@ -31,7 +31,7 @@ enum class EventKind : uint8_t {
   kCreateContext = 7,     //  site    context
   kDestroyContext = 8,    //  thread  context                frees the blocks that the context owns
   kFinalize = 9,          //  thread                         Python began to shut down
-  kMark = 10,             //  thread               string
+  kMark = 10,             //  thread  number or 0  string    counts the marks of that name, from 1
   kRegionBegin = 11,      //  thread               label
   kRegionEnd = 12,        //  thread               label
   kSample = 13,           //  heap    device bytes process bytes  from NVML; `heap` is the GPU's `device`

@@ -13,13 +13,10 @@
 namespace snaptrace {
 namespace {
 
-bool is_locked(int fd) {
-  flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
+// What a reader holds in memory. A kind that it does not know costs it nothing.
 bool is_table(ChunkKind kind) {
-  return kind != ChunkKind::kEvents && kind != ChunkKind::kCheckpointPart && kind != ChunkKind::kCheckpoint;
+  return kind <= ChunkKind::kOverview && kind != ChunkKind::kEvents && kind != ChunkKind::kCheckpointPart &&
+         kind != ChunkKind::kCheckpoint;
 }
 
 }  // namespace
@@ -29,12 +26,18 @@ ChunkFile::ChunkFile(const std::string& path, size_t most_chunks) {
   file_ = open_regular(path, status);
   if (!file_) throw Error(errno == EINVAL ? "not a regular file" : std::strerror(errno));
   // In this order, so that the size of a trace that is not locked is final.
-  being_written_ = is_locked(file_.get());
+  check_lock();
   fstat(file_.get(), &status);
   being_written_ = being_written_ || status.st_nlink == 0;  // a trim has just replaced it
   file_bytes_ = status.st_size;
   check_preamble();
   scan(most_chunks);
+}
+
+void ChunkFile::check_lock() {
+  flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
+  shows_locks_ = fcntl(file_.get(), F_OFD_GETLK, &lock) == 0;
+  being_written_ = shows_locks_ && lock.l_type != F_UNLCK;
 }
 
 void ChunkFile::check_preamble() {
@@ -84,7 +87,7 @@ void ChunkFile::scan(size_t most_chunks) {
 }
 
 size_t ChunkFile::read_more() {
-  being_written_ = is_locked(file_.get());
+  check_lock();
   struct stat status {};
   if (damaged_ || fstat(file_.get(), &status) != 0) return chunks_.size();
   file_bytes_ = status.st_size;

@@ -29,6 +29,8 @@ class ChunkFile {
   uint64_t file_bytes() const { return file_bytes_; }
   // True if the recorder still had the file open.
   bool being_written() const { return being_written_; }
+  // False if the file system has no locks, so that there is no telling.
+  bool shows_locks() const { return shows_locks_; }
   // Why the list stops before the file does; empty if it does not.
   const std::string& problem() const { return problem_; }
   // True if more is wrong than a cut in the last chunk, so that a copy of the list would lose data.
@@ -54,6 +56,7 @@ class ChunkFile {
   void forget_events();
 
  private:
+  void check_lock();
   void check_preamble();
   void scan(size_t most_chunks);
 
@@ -63,6 +66,7 @@ class ChunkFile {
   uint64_t table_bytes_ = 0;
   uint32_t version_ = 0;
   bool being_written_ = false;
+  bool shows_locks_ = false;
   bool damaged_ = false;
   std::string problem_;
   std::vector<Chunk> chunks_;

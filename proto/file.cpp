@@ -3,7 +3,10 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
+#include <cstdlib>
 
 namespace snaptrace {
 
@@ -50,6 +53,14 @@ std::optional<std::string> read_regular(const std::string& path, size_t limit, s
     return std::nullopt;
   }
   return read_at(file.get(), 0, status->st_size);
+}
+
+std::string path_beside(const std::string& path, std::string_view suffix) {
+  struct stat status {};
+  std::array<char, PATH_MAX> target{};
+  const bool linked =
+      lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode) && realpath(path.c_str(), target.data());
+  return std::string(linked ? target.data() : path.c_str()).append(suffix);
 }
 
 bool write_all(int fd, std::string_view bytes) {

@@ -44,6 +44,9 @@ std::string read_to_end(int fd);
 // A whole regular file. On failure errno is set, to EFBIG if it has more than `limit` bytes.
 std::optional<std::string> read_regular(const std::string& path, size_t limit, struct stat* status = nullptr);
 
+// The path with a suffix; or, if it is a symbolic link, its target's.
+std::string path_beside(const std::string& path, std::string_view suffix);
+
 // False, with errno set, unless all was written.
 bool write_all(int fd, std::string_view bytes);
 

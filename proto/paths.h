@@ -14,9 +14,9 @@ inline bool is_library_path(std::string_view path) {
   constexpr std::array<std::string_view, 8> kPrefixes = {
       "<frozen ", "/usr/include/",   "/usr/lib",        "/lib/",
       "/lib64/",  "/usr/local/lib/", "/usr/local/cuda", "/usr/local/include/"};
-  constexpr std::array<std::string_view, 7> kParts = {
-      "/python/snaptrace/_", "/site-packages/", "/dist-packages/",       "/lib/python3",
-      "/lib64/python3",      "/include/c++/",   "/targets/x86_64-linux/"};
+  constexpr std::array<std::string_view, 8> kParts = {
+      "/python/snaptrace/_", "/site-packages/", "/dist-packages/", "/lib/python3/",
+      "/lib/python3.",       "/lib64/python3.", "/include/c++/",   "/targets/x86_64-linux/"};
   return std::ranges::any_of(kPrefixes, [&](auto prefix) { return path.starts_with(prefix); }) ||
          std::ranges::any_of(kParts, [&](auto part) { return path.find(part) != path.npos; });
 }

@@ -52,7 +52,7 @@ std::optional<std::string> recorded_problem(Trace& trace) {
 std::string recover(Trace& trace, const Tail& tail) {
   constexpr const char* kUnclean = "the run did not end cleanly (killed, crashed, _exit or exec)";
   const std::optional<Recovery> recovery =
-      recover_ring(trace.path + std::string(kRingSuffix), trace.header.nonce, tail.progress, tail.time);
+      recover_ring(path_beside(trace.path, kRingSuffix), trace.header.nonce, tail.progress, tail.time);
   if (!recovery) {
     if (!trace.file.problem().empty()) return trace.file.problem();
     return fmt::format("{} or the trace is cut short; its last moments may be missing", kUnclean);
@@ -121,6 +121,19 @@ bool extend_trace(Trace& trace) {
     if (!trace.file.replaced_at(trace.path)) settle_end(trace);
     return changed || has_tables();
   });
+}
+
+Micros last_event_time(const Trace& trace) {
+  std::vector<Event> events;
+  const std::vector<Chunk>& chunks = trace.file.chunks();
+  try {
+    for (size_t i = chunks.size(); i-- > 0 && events.empty();) {
+      if (chunks[i].header.kind == ChunkKind::kEvents) read_events(trace, chunks[i], events);
+    }
+  } catch (const Error&) {
+    return 0;  // the replay will say what is wrong
+  }
+  return events.empty() ? 0 : events.back().time;
 }
 
 Header read_header(const std::string& path) {

@@ -66,6 +66,9 @@ Trace open_trace(const std::string& path);
 // A file that has been replaced is read to its end, which is not the run's. Throws as open_trace does.
 bool extend_trace(Trace& trace);
 
+// Without a replay. Zero if there is none, or it cannot be read.
+Micros last_event_time(const Trace& trace);
+
 // The header alone, without reading the rest of the file. Throws as open_trace does.
 Header read_header(const std::string& path);
 

@@ -34,13 +34,15 @@ void warn_if_ungrouped(const Trace& trace, GroupBy by) {
   }
 }
 
-void Matches::look_at(const Trace& trace) {
+void Matches::look_at(const Heap& heap) {
+  if (heap.internal || !filter_.admits(heap)) return;
   const std::lock_guard lock(mutex_);
-  trace.heaps.for_each([&](HeapId, const Heap& heap) {
-    if (heap.internal || !filter_.admits(heap)) return;
-    names_.insert(lower_case(heap.name));
-    devices_.insert(heap.device);
-  });
+  names_.insert(lower_case(heap.name));
+  devices_.insert(heap.device);
+}
+
+void Matches::look_at(const Trace& trace) {
+  trace.heaps.for_each([&](HeapId, const Heap& heap) { look_at(heap); });
 }
 
 Summary Matches::summary_of(Trace& trace, const When& when, const ProgressCallback& progress) {

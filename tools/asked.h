@@ -24,7 +24,8 @@ class Matches {
  public:
   explicit Matches(const HeapFilter& filter) : filter_(filter) {}
 
-  // These two are safe on several threads. The second keeps only the heaps that were asked for, and warns.
+  // These are safe on several threads. The last keeps only the heaps that were asked for, and warns.
+  void look_at(const Heap& heap);
   void look_at(const Trace& trace);
   Summary summary_of(Trace& trace, const When& when, const ProgressCallback& progress);
 

@@ -1,7 +1,9 @@
 // Parses a command line with CLI11, and turns every failure into a message and an exit status.
 #include "tools/command.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -54,7 +56,8 @@ Words operands_of(const CLI::App& app, bool wraps_program) {
     } else if (!options_ended && word.size() > 1 && word[0] == '-') {
       Words known;
       for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
-      std::ranges::rotate(known, known.begin() + 2);  // --help and --version are the least likely
+      std::rotate(known.begin(), known.begin() + 2,
+                  known.end());  // --help and --version are the least likely
       const std::string name = word.substr(0, word.find('='));
       const std::string hint = suggestion(name, known);
       throw Error(fmt::format("unknown option '{}'{}", name,
@@ -97,7 +100,15 @@ int execute(const Command& command, const std::string& name, Words words) {
   return command.run(operands);
 }
 
+// Else a file that we open could become stderr. Writing to these fails, and a child finds them closed.
+void plug_closed_streams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
 int guarded(const std::function<int()>& body) {
+  plug_closed_streams();
   try {
     return body();
   } catch (const std::bad_alloc&) {

@@ -4,6 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
 #include <filesystem>
 
 #include "analysis/digest.h"
@@ -25,6 +28,22 @@ bool is_up_to_date(const Trace& trace, const ProcessDigest& digest, bool source)
          encode_digest(*stored) == encode_digest(digest);
 }
 
+// A network file system may not show another host's lock. The trace's own clock is asked, since a copy is
+// new.
+bool may_be_running(const Trace& trace) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  const auto is_end = [](const Chunk& chunk) {
+    return chunk.on_disk && chunk.header.kind == ChunkKind::kEnd;
+  };
+  if ((trace.file.shows_locks() && trace.header.host == host.data()) ||
+      std::ranges::any_of(trace.file.chunks(), is_end))
+    return false;
+  const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  constexpr Micros kMinute = 60'000'000;
+  return trace.header.start_unix_micros + last_event_time(trace) + kMinute > static_cast<Micros>(now);
+}
+
 }  // namespace
 
 ProcessDigest make_digest(Trace& trace, const ProgressCallback& progress) {
@@ -37,6 +56,11 @@ ProcessDigest make_digest(Trace& trace, const ProgressCallback& progress) {
 void check_replaceable(const Trace& trace) {
   if (trace.file.being_written()) {
     throw Error(trace.path + ": still being written; wait for the program to end, or write a copy with -o");
+  }
+  if (may_be_running(trace)) {
+    throw Error(trace.path +
+                ": its program ran a moment ago, and its lock may not show here; wait until a minute after "
+                "its end, or write a copy with -o");
   }
   if (trace.file.damaged()) {
     throw Error(fmt::format("{}: {}; it is left as it is, and -o writes a copy of what can be read",
@@ -56,8 +80,8 @@ bool store_trace(Trace& trace, const std::string& path, bool source) {
   const bool took_ring = std::ranges::any_of(trace.file.chunks(), [](const Chunk& chunk) {
     return !chunk.on_disk && chunk.header.kind == ChunkKind::kEvents;
   });
-  if (in_place && took_ring) std::filesystem::remove(trace.path + std::string(kRingSuffix), error);
-  if (in_place) std::filesystem::remove(trace.path + std::string(kTrimSuffix), error);  // left by a kill
+  if (in_place && took_ring) std::filesystem::remove(path_beside(trace.path, kRingSuffix), error);
+  if (in_place) std::filesystem::remove(path_beside(trace.path, kTrimSuffix), error);  // left by a kill
   return true;
 }
 

@@ -64,9 +64,7 @@ std::vector<Job> plan(const std::vector<std::string>& traces, const std::string&
   std::set<std::string> outputs;
   for (const std::string& trace : traces) {
     const std::string target = folder ? (fs::path(output) / fs::path(trace).filename()).string() : output;
-    // A ring file lies beside the trace itself, not beside a link to it.
-    const fs::path real = fs::is_symlink(trace, error) ? fs::canonical(trace, error) : fs::path();
-    jobs.push_back({real.empty() ? trace : real.string(), output.empty() ? trace : target});
+    jobs.push_back({trace, output.empty() ? trace : target});
     if (folder && !outputs.insert(target).second)
       throw Error("two traces would both be written to " + target);
   }

@@ -55,7 +55,9 @@ void Flusher::take_batch(uint64_t end) {
   while (position < end) {
     const uint8_t kind = view.kind_at(position);
     if (RingView::is_event(kind)) {
-      ledger_.apply(events_.emplace_back(view.event_at(position++, kind, latest_)), &watch_);
+      Event& event = events_.emplace_back(view.event_at(position++, kind, latest_));
+      if (event.kind == EventKind::kMark) number(event);
+      ledger_.apply(event, &watch_);
     } else if (kind == raw(SlotKind::kDefinitions)) {
       take_definitions(position);
     } else if (kind == raw(SlotKind::kRequest)) {
@@ -67,6 +69,12 @@ void Flusher::take_batch(uint64_t end) {
     }
   }
   progress_.position = position;
+}
+
+// So that step#900 is still the 900th when the size cap has dropped the first.
+void Flusher::number(Event& mark) {
+  marks_.grow_to(mark.value + 1);
+  mark.address = ++marks_[mark.text()];
 }
 
 void Flusher::take_definitions(uint64_t& position) {

@@ -26,6 +26,7 @@ class Flusher {
   // Writes all that precedes `end`, or as much as has been published. True if it got there.
   bool drain(uint64_t end);
   void take_batch(uint64_t end);
+  void number(Event& mark);
   void take_definitions(uint64_t& position);
   void write_batch();
   void write_checkpoint();
@@ -40,6 +41,7 @@ class Flusher {
   ChunkEncoder encoder_;
   Ledger ledger_;
   Watch watch_{ledger_};
+  Table<StringId, uint64_t> marks_;  // how many of each name there have been
   RingProgress progress_;
   Micros latest_ = 0;
   uint64_t checkpointed_events_ = 0;

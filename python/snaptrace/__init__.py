@@ -4,12 +4,12 @@ import snaptrace_boot
 
 from . import _api
 from ._controls import is_recording, mark, pause, paused, resume
-from ._measurement import Measurement, Usage
+from ._measurement import Figures, Usage
 from ._region import Region, region
 from ._snapshot import Snapshot, snapshot
 
 __all__ = [
-    "Measurement",
+    "Figures",
     "Region",
     "Snapshot",
     "Usage",

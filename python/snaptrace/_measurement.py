@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import time
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import NamedTuple
 
 from . import _api
 
 # Heaps are never added together, so the plain figures are those of the first of these that is in use.
 _TELLING_HEAPS = ("torch.cuda", "cupy", "device", "managed", "torch.cpu")
+_BUILT_IN_HEAPS = (*_TELLING_HEAPS, "pinned", "imported", "graph")
 
 
 class Usage(NamedTuple):
@@ -46,8 +48,15 @@ class Figures(ABC):
     def heaps(self) -> list[Usage]:
         """Each heap that held anything; the most telling comes first."""
 
+    @property
+    @abstractmethod
+    def path(self) -> Path | None:
+        """The trace that a snapshot left. None for a plain region, or if saving failed."""
+
     def usage(self, heap: str | None = None, device: int | None = None) -> Usage:
         """By default the framework's pool, or else `device`, on the GPU where it moved the most."""
+        if heap not in (None, *_BUILT_IN_HEAPS, *(u.heap for u in self.heaps)) and self.heaps:
+            _api.log.warning("snaptrace: no heap named %r held anything in region %r", heap, self.name)
         matches = (u for u in self.heaps if heap in (None, u.heap) and device in (None, u.device))
         return next(matches, _NOTHING)
 
@@ -73,6 +82,7 @@ class Measurement(Figures):
         self._meter = self._table and self._table.meter_start()
         self._heaps: list[Usage] | None = None
         self._duration: float | None = None
+        self._path: Path | None = None
         self._start = time.perf_counter()
 
     def _stop(self) -> None:
@@ -107,6 +117,10 @@ class Measurement(Figures):
                 )
             self._heaps = sorted((usage for usage in found if usage.peak), key=_rank)
         return self._heaps
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
 
     def __repr__(self) -> str:
         if self._duration is None:

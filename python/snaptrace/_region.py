@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import inspect
 import sys
 import threading
 import types
 from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from . import _api
@@ -39,6 +41,8 @@ class _Stack(threading.local):
 
 
 _stack = _Stack()
+# The passes that this thread or task has entered, by which it knows its own in a region that is shared.
+_entered: contextvars.ContextVar[tuple[Measurement, ...]] = contextvars.ContextVar("snaptrace", default=())
 
 
 def _is_compiling() -> bool:
@@ -55,22 +59,25 @@ class Region(Figures):
         if not isinstance(name, str):
             raise TypeError(f'a region needs a name, as in region("forward"), not {type(name).__name__}')
         self.name = name
-        self.last: Measurement | None = None
-        self._running: dict[Measurement, list[Measurement]] = {}  # each with its thread's stack
+        self._last: Measurement | None = None
+        self._running: dict[Measurement, None] = {}  # in the order of entering
 
     def __enter__(self) -> Figures:
         if _is_compiling():
             return self
         measurement = self._start()
-        self._running[measurement] = _stack.open
+        self._running[measurement] = None
+        _entered.set((*(entry for entry in _entered.get() if entry._duration is None), measurement))
         _stack.push(measurement)
         return measurement
 
     def __exit__(self, *exception: object) -> None:
-        running = [] if _is_compiling() else list(self._running.copy().items())[::-1]
+        running = [] if _is_compiling() else list(self._running.copy())[::-1]
         if not running:
             return
-        measurement = next((entry for entry, stack in running if stack is _stack.open), running[0][0])
+        mine = _entered.get()
+        measurement = next((entry for entry in running if entry in mine), running[0])
+        _entered.set(tuple(entry for entry in mine if entry is not measurement))
         del self._running[measurement]
         self._finish(measurement)
         for inner in _stack.cut_at(measurement):
@@ -83,7 +90,7 @@ class Region(Figures):
 
     def _finish(self, measurement: Measurement) -> None:
         measurement._stop()
-        self.last = measurement
+        self._last = measurement
 
     def __call__(self, function: Function) -> Function:
         if inspect.isasyncgenfunction(function):
@@ -132,9 +139,9 @@ class Region(Figures):
             self._finish(measurement)
 
     def _ended(self) -> Measurement:
-        if self.last is None:
+        if self._last is None:
             raise RuntimeError(f"region {self.name!r} has no figures until it has ended")
-        return self.last
+        return self._last
 
     @property
     def duration(self) -> float:
@@ -144,12 +151,16 @@ class Region(Figures):
     def heaps(self) -> list[Usage]:
         return self._ended().heaps
 
+    @property
+    def path(self) -> Path | None:
+        return self._last.path if self._last else None
+
     def __reduce__(self) -> tuple[type[Region], tuple[Any, ...]]:
         # A model that keeps a region can still be copied and saved.
         return Region, (self.name,)
 
     def __repr__(self) -> str:
-        return repr(self.last) if self.last else f"<region {self.name!r}>"
+        return repr(self._last) if self._last else f"<region {self.name!r}>"
 
 
 def region(name: str) -> Region:

@@ -78,18 +78,13 @@ def _share(path: Path) -> None:
 
 
 class Snapshot(Region):
-    """A region that leaves a trace of each pass through it. `path` is the latest, or None if it failed."""
+    """A region that leaves a trace of each pass through it."""
 
     def __init__(self, name: str, share: bool = False) -> None:
         super().__init__(name)
         self.share = share
-        self.path: Path | None = None
         self._folder = re.sub(r"^[.-]|[^\w.-]", "_", name[:60]) or "_"
         self._labels: dict[Measurement, str] = {}
-
-    def __enter__(self) -> Snapshot:
-        super().__enter__()
-        return self
 
     def __reduce__(self) -> tuple[type[Region], tuple[Any, ...]]:
         return Snapshot, (self.name, self.share)
@@ -107,14 +102,13 @@ class Snapshot(Region):
             return
         label = self._labels.pop(measurement)
         _api.table.mark(_api.encode(f"{label}:end"))
-        self.path = None
         try:
-            self.path = path = self._save(label)
+            measurement._path = path = self._save(label)
             _api.log.warning("snaptrace: saved snapshot %r as %s", self.name, path)
             if self.share:
                 _share(path)
         except Exception as error:
-            verb = "share" if self.path else "save"
+            verb = "share" if measurement.path else "save"
             _api.log.error("snaptrace: could not %s snapshot %r: %s", verb, self.name, error)
 
     def _save(self, label: str) -> Path:

@@ -178,3 +178,47 @@ def test_a_missing_mark_is_an_error_that_names_the_others(marked, at, said):
 def test_names_stay_text(marked):
     text = rig.run(rig.SNAPTRACE, "report", marked, "--by", "region", "--at", "é \x1b[31m").stdout
     assert text.count("é \\x1b[31m") == 2 and "\x1b" not in text
+
+
+def test_marks_keep_their_numbers_when_the_first_are_gone(tmp_path):
+    script(
+        tmp_path,
+        """
+        import random
+        for step in range(1, 41):
+            take(MIB)
+            snaptrace.mark("step")
+            for _ in range(20_000):
+                free(take(random.getrandbits(30) + 1))
+        """,
+        env={"SNAPTRACE_MAX_SIZE": "8M"},
+    )
+    assert "to #40" in rig.run(rig.SNAPTRACE, "report", tmp_path, "--at", "step#1", status=1).stderr
+    assert sum(held(tmp_path, "--at", "step#39").values()) == 39 * MIB
+    rig.run(rig.SNAPTRACE, "cut", tmp_path, "--from", "step#39", "-o", tmp_path / "part")
+    assert sum(held(tmp_path / "part", "--at", "step#40").values()) == 40 * MIB
+
+
+def test_tasks_that_share_a_region_get_their_own_figures(tmp_path):
+    result = script(
+        tmp_path,
+        """
+        import asyncio
+        shared = snaptrace.region("serve")
+
+        async def serve(turns):
+            with shared as own:
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                take(MIB)
+            return own.after // MIB
+
+        async def both():
+            print(await asyncio.gather(serve(1), serve(5)))
+
+        asyncio.run(both())
+        shared.usage("devcie")
+        """,
+    )
+    assert printed(result) == [1, 2]
+    assert "no heap named 'devcie'" in result.stderr

@@ -135,3 +135,19 @@ def test_share_hands_the_snapshot_to_croc_untraced(tmp_path):
     assert called.read_text().startswith("preload= ") and "send" in called.read_text().split()
     (path,) = result.stdout.splitlines()
     assert os.path.exists(path)
+
+
+def test_each_pass_has_its_own_figures_and_path(tmp_path):
+    result = script(
+        tmp_path,
+        """
+        shot, passes = snaptrace.snapshot("x"), []
+        for mib in 1, 64:
+            with shot as figures:
+                free(take(mib * MIB))
+            passes.append(figures)
+        assert shot.path == passes[1].path != passes[0].path
+        print([figures.peak // MIB for figures in passes])
+        """,
+    )
+    assert result.stdout == "[1, 64]\n"

@@ -52,7 +52,7 @@ def test_a_run_that_died_of_oom_does_not_pass(tmp_path):
     w.allocate(w.site(), MIB)
     w.event(FAILURE, w.site(), OUT_OF_MEMORY, 1 << 40)
     assert "running out of memory" in check(w.write(tmp_path / "died"), "--max-peak", "1G", status=1)
-    w.allocate(w.site(), MIB)
+    w.allocate(w.site(heap=w.heap("managed")), MIB)
     check(w.write(tmp_path / "recovered"), "--max-peak", "1G", status=0)
 
 

@@ -73,6 +73,9 @@ def test_two_moments_and_groupings(tmp_path):
     assert "At the peak, device on GPU 0: 7.00 MiB -> 9.00 MiB" in text
     assert "At the end, device on GPU 0: 5.00 MiB -> 9.00 MiB" in text
     assert "never ran out of memory" in rig.run(rig.SNAPTRACE, "diff", a, b, "--at", "oom", status=1).stderr
+    assert (
+        "typo" in rig.run(rig.SNAPTRACE, "diff", a, b, "--heap", "device", "--heap", "typo", status=1).stderr
+    )
     assert "two runs" in rig.run(rig.SNAPTRACE, "diff", a, status=1).stderr
 
 

@@ -67,3 +67,10 @@ def test_methods_of_one_name_are_told_apart(tmp_path):
     trace = w.write(tmp_path / "t.snaptrace")
     assert list(functions(trace, "forward")) == ["B.forward", "A.forward"]
     assert [row["line"] for (row,) in functions(trace, "A.forward").values()] == [3]
+
+
+def test_a_function_under_an_if_is_no_method(tmp_path):
+    w = Writer()
+    w.source("/m.py", "class Config:\n  x = 1\nif __name__ == '__main__':\n  def train():\n    f()\n")
+    w.allocate(w.site(w.python("train", "/m.py", 5)), 1)
+    assert list(functions(w.write(tmp_path / "t.snaptrace"))) == ["train"]

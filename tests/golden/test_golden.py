@@ -45,3 +45,8 @@ def test_it_opens_whole_and_stays_so_when_symbolized(tmp_path, name):
 def test_a_symbolized_trace_needs_no_binaries():
     (entry, _) = rig.heap(rig.report(HERE / "v1/symbolized.snaptrace"), "device")["at_peak"]
     assert {"ffi_call", "Py_BytesMain"} <= {frame["function"] for frame in entry["frames"]}
+
+
+def test_a_killed_trace_finds_its_ring_through_a_link(tmp_path):
+    (tmp_path / "latest-killed").symlink_to(HERE / "v1/killed.snaptrace")
+    assert "every call that had returned" in rig.report(tmp_path / "latest-killed")["problem"]

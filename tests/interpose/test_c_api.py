@@ -67,7 +67,7 @@ def test_a_pool_is_a_heap_with_a_reserve(run):
     assert pool["peak_reserved_bytes"] == 1000
     (entry,) = pool["at_end"]
     line = rig.line_of(HERE / "programs/annotated.c", "// the pool's block")
-    assert line in [frame["line"] for frame in entry["frames"][:2]]
+    assert line == entry["frames"][0]["line"] == entry["own"]["line"]
 
 
 def test_a_meter_reads_before_after_and_peak(run):

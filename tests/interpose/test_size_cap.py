@@ -54,6 +54,13 @@ def test_totals_live_blocks_the_peak_and_the_oom_stay(capped):
     assert heap["at"]["bytes"] == 1 << 33
 
 
+def test_lines_gives_no_figure_that_it_does_not_know(capped):
+    (heap,) = rig.snaptrace_json("lines", capped[0])["processes"][0]["heaps"]
+    rows = [row for function in heap["functions"] for row in function["lines"]]
+    (early,) = [row for row in rows if "// the early peak" in row["source"]]
+    assert [early[f"{key}_bytes"] for key in ("held", "most_held", "in_use")] == [1 << 33, 1 << 33, None]
+
+
 def test_the_overview_covers_what_was_dropped(capped):
     trace = recording.only_trace(capped[0])
     assert 0 < len(trace.events) < 4_000_000

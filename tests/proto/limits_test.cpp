@@ -52,12 +52,15 @@ TEST_CASE("a decompression bomb stops at the size that its chunk states") {
 }
 
 TEST_CASE("the size of all tables together") {
-  const std::string one = framed(kUnknownKind, std::string(limits::kChunkBytes, 0));
-  std::string chunks;
-  for (size_t size = limits::kChunkBytes; size < limits::kTableBytes; size += limits::kChunkBytes)
-    chunks += one;
-  CHECK(problem_with(chunks).empty());
-  CHECK(has(problem_with(chunks + one), limit_text(1024, "MiB")));
+  const auto with = [](ChunkKind kind, size_t bytes) {
+    const std::string one = framed(kind, std::string(limits::kChunkBytes, 0));
+    std::string chunks;
+    for (size_t size = 0; size < bytes; size += limits::kChunkBytes) chunks += one;
+    return problem_with(chunks);
+  };
+  CHECK(with(ChunkKind::kSummary, limits::kTableBytes - limits::kChunkBytes).empty());
+  CHECK(has(with(ChunkKind::kSummary, limits::kTableBytes), limit_text(1024, "MiB")));
+  CHECK(with(kUnknownKind, limits::kTableBytes).empty());
 }
 
 TEST_CASE("events in a chunk") {

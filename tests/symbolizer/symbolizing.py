@@ -32,7 +32,11 @@ class Forge(tracefile.Writer):
     """A trace as the recorder leaves it: with no symbols."""
 
     def __init__(self, directory):
-        super().__init__(directory=bytes(directory), start_unix_micros=int(time.time() * 1e6))
+        super().__init__(
+            directory=bytes(directory),
+            start_unix_micros=int(time.time() * 1e6),
+            host=os.uname().nodename.encode(),
+        )
 
     def address(self, path, identity, address):
         module = self._define("modules", path=os.fsencode(path), build_id=identity)

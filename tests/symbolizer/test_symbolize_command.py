@@ -5,8 +5,10 @@ import os
 import resource
 import signal
 import struct
+import time
 
 import pytest
+import rig
 import tracefile
 from symbolizing import Program, chain, symbolize
 
@@ -127,3 +129,12 @@ def test_a_killed_runs_ring_is_taken_in_and_then_removed(program, trace):
     assert not ring.exists()
     assert [event.value for event in tracefile.Trace(trace).events] == [1024, 4096]
     assert trace.read_bytes() == trace.with_name("copy").read_bytes()
+
+
+def test_another_hosts_job_may_be_running_though_no_lock_shows(tmp_path):
+    for age, status in (0, 1), (3600, 0):
+        w = tracefile.Writer(host=b"elsewhere", start_unix_micros=int((time.time() - age) * 1e6))
+        w.allocate(w.site(), 1)
+        before = w.write(tmp_path / "t.snaptrace", end=None).read_bytes()
+        rig.run(rig.SYMBOLIZE, tmp_path, status=status)
+        assert ((tmp_path / "t.snaptrace").read_bytes() == before) == (status == 1)

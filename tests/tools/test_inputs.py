@@ -117,3 +117,11 @@ def test_usage_errors(words, message):
 
 def test_the_version():
     assert re.fullmatch(r"snaptrace \d+\.\d+\.\d+\n", rig.run(rig.SNAPTRACE, "--version").stdout)
+
+
+def test_a_closed_stderr_spoils_no_output(tmp_path):
+    w = tracefile.Writer()
+    w.allocate(w.site(), 1)
+    trace = w.write(tmp_path / "t.snaptrace")
+    rig.run("sh", "-c", '"$0" view "$1" -o page.html 2>&-', rig.SNAPTRACE, trace, cwd=tmp_path)
+    assert (tmp_path / "page.html").read_text().endswith("</html>\n")

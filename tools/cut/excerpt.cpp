@@ -21,6 +21,7 @@ class StandingEvents : public LedgerObserver {
   void applied(const Event& event) override {
     if (event.kind == EventKind::kRegionBegin) regions_[event.ref].push_back(event);
     if (event.kind == EventKind::kRegionEnd && !regions_[event.ref].empty()) regions_[event.ref].pop_back();
+    if (event.kind == EventKind::kMark) return;
     // The first kind of annotation describes the whole run.
     if (event.has_text() && (event.address != 0 || event.kind == EventKind::kFirstAnnotation)) {
       notes_[event.address][{event.kind, event.text()}] = {++count_, event};

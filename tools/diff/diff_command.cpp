@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "proto/error.h"
+#include "tools/asked.h"
 #include "tools/describe.h"
 #include "tools/describe_json.h"
 #include "tools/diff/changes.h"
@@ -140,7 +141,14 @@ int diff(const Settings& s, const std::vector<std::string>& operands) {
   std::erase_if(pairs, [](const Pair<Profile>& pair) {
     return (!pair.before || pair.before->heaps.empty()) && (!pair.after || pair.after->heaps.empty());
   });
-  if (pairs.empty()) throw Error(s.heaps.empty() ? "neither side has any allocations" : "no heap matches");
+  Matches matches(s.heaps);
+  for (const auto* side : {&before, &after}) {
+    for (const Profile& profile : *side) {
+      for (const HeapProfile& row : profile.heaps) matches.look_at(row.heap);
+    }
+  }
+  matches.require_all();
+  if (pairs.empty()) throw Error("neither side has any allocations");
 
   if (s.format == Format::kJson) {
     JsonWriter json;

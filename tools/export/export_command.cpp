@@ -98,7 +98,9 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
   ExportOutput out(settings.output);
   const std::unique_ptr<Exporter> exporter = format.make(out, settings.options);
   size_t added = 0;
+  Matches matches(settings.heaps);
   const auto add = [&](Trace& trace, Summary& summary, const ProgressCallback& progress) {
+    matches.look_at(trace);
     const std::string process = process_name(trace.header);
     if (const std::string why = choose_heaps(trace, settings, format.one_heap, summary); !why.empty()) {
       warn(fmt::format("left out {}: {}", process, why));
@@ -117,6 +119,7 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
         };
       });
   if (added == 0) throw Error("there is nothing to export, so nothing was written");
+  if (failures.empty()) matches.require_all();
   exporter->finish();
   const Bytes written{out.commit()};
   if (settings.output != "-") {

@@ -155,6 +155,10 @@ std::string render(Trace& trace, const Settings& s, Matches& matches, const Prog
   }
   const ListingOptions options{s.when, target.is_file, Style(stdout)};
   std::string out = process_heading(trace, summary.last.time, options.style);
+  if (summary.start.events > 0) {
+    out += fmt::format("Detail begins at {}: the most held and the process's figures count from there.\n",
+                       time_text(summary.start.time));
+  }
   for (size_t i = 0; i < annotated.size(); ++i) {
     if (!annotated[i].empty()) out += listing_text(trace, summary.heaps[i], shown(i), options);
     if (annotated[i].size() > top) {

@@ -37,6 +37,8 @@ std::string code_text(std::string_view line) {
   return std::string(4 * tabs, ' ') + shortened(line.substr(tabs), 120);
 }
 
+std::string known_size(std::optional<Bytes> bytes) { return bytes ? size_text(*bytes) : "unknown"; }
+
 class Listing {
  public:
   Listing(const Trace& trace, const Heap& heap, const ListingOptions& options)
@@ -46,11 +48,11 @@ class Listing {
   std::string table(const std::vector<const FunctionFigures*>& functions) {
     std::multimap<uint32_t, Row> rows;  // a comprehension shares its line with the function around it
     for (const FunctionFigures* function : functions) {
-      const LineFigures* previous = nullptr;
+      std::optional<Bytes> previous;
       for (const LineFigures& line : function->lines) {
-        rows.insert({line.frame->line,
-                     {&line, previous ? change_text(previous->heap_in_use, line.heap_in_use) : ""}});
-        previous = &line;
+        const std::optional<Bytes> in_use = line.heap_in_use;
+        rows.insert({line.frame->line, {&line, previous && in_use ? change_text(*previous, *in_use) : ""}});
+        previous = in_use;
       }
     }
     const ResolvedFrame& first = *rows.begin()->second.figures->frame;
@@ -78,8 +80,8 @@ class Listing {
       const LineFigures& f = *row.figures;
       out += fmt::format("{}{:>6}  {}\n",
                          columns(size_text(f.held), size_text(f.most_held), size_text(f.allocated.bytes),
-                                 number_text(f.allocated.count), size_text(f.heap_in_use),
-                                 size_text(f.heap_reserved), row.change),
+                                 number_text(f.allocated.count), known_size(f.heap_in_use),
+                                 known_size(f.heap_reserved), row.change),
                          number, f.frame->source.empty() ? "(no source text)" : code_text(f.frame->source));
       next = uint64_t{number} + 1;
     }
@@ -91,7 +93,7 @@ class Listing {
   using Cell = std::string_view;
   std::string columns(Cell held, Cell most, Cell total, Cell count, Cell in_use, Cell reserved,
                       Cell change) const {
-    return fmt::format("{:>11}{:>11}{:>11}{:>8}{:>12}{:>{}}{:>12}", held, most, total, count, in_use,
+    return fmt::format("{:>11}{:>11}{:>11} {:>9}{:>12}{:>{}}{:>12}", held, most, total, count, in_use,
                        pool_ ? reserved : "", pool_ ? 11 : 1, change);
   }
   std::string blank() const { return columns("", "", "", "", "", "", ""); }
@@ -141,7 +143,7 @@ void write_functions(JsonWriter& json, const Heap& heap, std::span<const Functio
   json.objects(functions, [&](const FunctionFigures& function) {
     const ResolvedFrame& frame = *function.lines.front().frame;
     json.field("function", function.name).field("file", frame.file).field("held_bytes", function.held);
-    const LineFigures* previous = nullptr;
+    std::optional<Bytes> previous;
     json.key("lines").objects(function.lines, [&](const LineFigures& line) {
       json.field("line", line.frame->line)
           .field("source", trimmed(line.frame->source))
@@ -150,11 +152,11 @@ void write_functions(JsonWriter& json, const Heap& heap, std::span<const Functio
           .field("allocated_bytes", line.allocated.bytes)
           .field("count", line.allocated.count)
           .field("in_use_bytes", line.heap_in_use)
-          .field("reserved_bytes",
-                 heap.parent == HeapId{} ? std::nullopt : std::optional(line.heap_reserved));
-      previous ? json.change("change_bytes", previous->heap_in_use, line.heap_in_use)
-               : json.field("change_bytes", std::nullopt);
-      previous = &line;
+          .field("reserved_bytes", heap.parent == HeapId{} ? std::nullopt : line.heap_reserved);
+      const std::optional<Bytes> in_use = line.heap_in_use;
+      previous&& in_use ? json.change("change_bytes", *previous, *in_use)
+                        : json.field("change_bytes", std::nullopt);
+      previous = in_use;
     });
   });
 }

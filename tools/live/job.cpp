@@ -153,7 +153,9 @@ bool Job::try_to_open(const std::string& path) {
   const auto refused = refused_.find(path);
   if (refused != refused_.end() && refused->second.stamp == stamp) return false;
   try {
-    processes_.push_back(std::make_unique<Followed>(path, stretch_, symbolizer_));
+    // An excerpt that turns up in the folder is of a process that we have already.
+    if (!read_header(path).excerpt || std::ranges::count(target_.traces, path) > 0)
+      processes_.push_back(std::make_unique<Followed>(path, stretch_, symbolizer_));
   } catch (const Error& error) {
     // A trace is empty for a moment after it is made.
     const bool unborn = status.st_size == 0 && time(nullptr) - status.st_mtime < 2 &&

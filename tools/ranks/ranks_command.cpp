@@ -7,6 +7,7 @@
 
 #include "proto/error.h"
 #include "proto/tables.h"
+#include "tools/asked.h"
 #include "tools/batch.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
@@ -93,7 +94,12 @@ int ranks(const Settings& s, const std::vector<std::string>& operands) {
         "no trace has a rank: RANK, OMPI_COMM_WORLD_RANK and SLURM_PROCID were not set. "
         "snaptrace report shows each process");
   }
-  if (table.heap.empty() && !s.heaps.empty()) throw Error("no heap matches");
+  Matches matches(s.heaps);
+  for (const DigestedProcess& process : processes) {
+    for (const ProcessDigest::HeapRow& heap : process.digest.heaps)
+      matches.look_at(Heap{heap.name, heap.device});
+  }
+  matches.require_all();
   const std::vector<const RankRow*> shown = rows_to_show(table, s);
   write_text(stdout, s.format == Format::kJson ? ranks_json(table, shown, unreadable)
                                                : ranks_text(table, shown, Style(stdout)));

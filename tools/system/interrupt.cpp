@@ -4,24 +4,34 @@
 #include <sys/prctl.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 
 namespace snaptrace {
 namespace {
 
 std::atomic<int> caught;
+std::atomic<std::chrono::steady_clock::time_point> caught_at;
+
+void take(int number) {
+  const auto now = std::chrono::steady_clock::now();
+  if (caught == 0) caught_at = now;
+  caught = number;
+  // timeout(1) sends its one signal twice.
+  if (now - caught_at.load() > std::chrono::milliseconds(500)) die_of(number);
+}
 
 }  // namespace
 
-void catch_interrupts() {
+void catch_interrupts(IgnoredSigint sigint) {
   struct sigaction action {};
-  action.sa_handler = [](int number) { caught = number; };
+  action.sa_handler = take;
+  action.sa_flags = SA_RESTART;  // a write that was under way ends whole
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    // A write that was under way ends whole. timeout(1) sends its one SIGTERM twice.
-    action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
     struct sigaction before {};
     sigaction(number, nullptr, &before);
-    if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
+    if (before.sa_handler != SIG_IGN || (number == SIGINT && sigint == IgnoredSigint::kCaught))
+      sigaction(number, &action, nullptr);
   }
 }
 

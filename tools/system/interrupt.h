@@ -3,8 +3,11 @@
 
 namespace snaptrace {
 
-// A second Ctrl-C has its usual effect. SIGHUP stays ignored under nohup.
-void catch_interrupts();
+// A script's background commands ignore SIGINT. One that runs until it is told to stop takes it all the same.
+enum class IgnoredSigint { kStaysIgnored, kCaught };
+
+// A signal that was ignored stays so, as under nohup. One that is repeated after half a second is fatal.
+void catch_interrupts(IgnoredSigint sigint = IgnoredSigint::kStaysIgnored);
 
 // The signal that came, or zero.
 int interrupt();

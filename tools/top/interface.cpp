@@ -315,7 +315,7 @@ class Interface {
 }  // namespace
 
 void run_interface(Target target, const InterfaceOptions& options) {
-  catch_interrupts();
+  catch_interrupts(IgnoredSigint::kCaught);
   Interface(std::move(target), options).run();
 }
 

@@ -138,7 +138,7 @@ int track(const Settings& settings, const std::vector<std::string>& operands) {
   Alerts alerts(settings.thresholds);
   AlertCommand command(settings.on_alert);
   bool alerted = false;
-  catch_interrupts();
+  catch_interrupts(IgnoredSigint::kCaught);
 
   const Micros start = now_on<std::chrono::steady_clock>();
   const auto elapsed = [&] { return now_on<std::chrono::steady_clock>() - start; };

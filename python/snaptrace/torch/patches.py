@@ -6,6 +6,7 @@ While torch.compile traces a wrapper, the wrapper only forwards the call, so tha
 from __future__ import annotations
 
 import atexit
+import ctypes
 import functools
 import os
 from typing import Any, Callable
@@ -21,6 +22,8 @@ from .guard import guarded, uncompiled
 Call = Callable[..., Any]
 
 _OPTIMIZER = b"(optimizer)"
+# At the recursion limit, ctypes cannot convert arguments. The program must get its own error, not ours.
+_TOO_DEEP = RecursionError, ctypes.ArgumentError
 _current_pass = torch._C._current_graph_task_id
 
 
@@ -59,18 +62,27 @@ def _wrap_call(original: Call) -> Call:
             member = guarded(_enter, self)
         if member is None:
             return original(self, *args, **kwargs)
+        try:
+            module_begin(member.label)
+        except _TOO_DEEP:
+            member = None
+        if member is None:
+            return original(self, *args, **kwargs)
         result, thread.module = None, member.label
-        module_begin(member.label)
         try:
             # What `original` does. Another frame for each module would make every stack dearer to record.
             result = (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
             return result
         finally:
             thread.module = caller
-            address, text = events.familiar(result)
-            module_return(member.label, address, text)
-            if text is None:
-                guarded(_describe_outputs, result)
+            try:
+                address, text = events.familiar(result)
+                module_return(member.label, address, text)
+            except _TOO_DEEP:
+                module_end()
+            else:
+                if text is None:
+                    guarded(_describe_outputs, result)
 
     return call
 

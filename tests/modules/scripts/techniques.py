@@ -90,6 +90,22 @@ for name, make, options in [
     train(name, make(), **options)
     torch._dynamo.reset()
     gc.collect()
+
+
+class Endless(nn.Module):
+    def forward(self, x):
+        return self(x)
+
+
+def overflow(depth):
+    """The limit is met at a different place in the helper at each depth."""
+    try:
+        return overflow(depth - 1) if depth else Endless()(None)
+    except Exception as error:
+        return type(error).__name__
+
+
+facts["too deep"] = [overflow(depth) for depth in range(8)]
 facts["breaks"] = sum(torch._dynamo.utils.counters["graph_break"].values())
 gc.disable()
 facts["survivors"] = survivors()

@@ -127,7 +127,8 @@ export function showSegments(state) {
   });
   canvas.onclick = (event) => {
     const site = find(event.offsetX, event.offsetY)?.piece.site ?? -1;
-    state.selectGroup(state.run.grouping(state.grouping).of[site] ?? -1, event);
+    if (site < 0) state.set({ selection: null });
+    else state.selectGroup(state.run.grouping(state.grouping).of[site], event);
   };
   state.watch(["cursor", "grouping", "selection", "looks"], () => {
     byId("segments-card").hidden = state.heap.peak_reserved === 0;

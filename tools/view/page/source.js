@@ -1,6 +1,6 @@
 // A source file, with the bytes that each line holds at the cursor, its callees' included, in the margin.
 import { byId, fillSelect, inputById, make, refill } from "view/dom.js";
-import { brief, countText, percentText, sizeText } from "view/format.js";
+import { countText, percentText, sizeText } from "view/format.js";
 import { highlight } from "view/highlight.js";
 
 /** @typedef {import("view/state.js").State} State */
@@ -104,7 +104,7 @@ export function showSource(state) {
     place = state.place ?? firstPlace(state);
     const { sources } = state.run;
     const readable = [...sources.entries()].filter(([i, { lines }]) => i === place.file || Object.keys(lines).length);
-    fillSelect("file", readable.map(([i, { path }]) => [i, brief(path)]), place.file);
+    fillSelect("file", readable.map(([i, { path }]) => [i, path]), place.file);
     if (shown !== sources[place.file] || !rows.has(place.line)) rows = drawText(sources[place.file], place.line);
     shown = sources[place.file];
     const top = rows.get(place.line)?.offsetTop ?? 0;
