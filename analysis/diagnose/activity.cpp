@@ -104,6 +104,8 @@ void Strand::add_floor(const Floor& floor, uint64_t ticks) {
     visits.add(floor);
   }
   last = floor.at;
+  last_floor = floor.held.count;
+  drained = 0;
   if (!early) return;
   floors.add(floor);
   if (first_visits.count() == kFewVisits) floors = first_visits;
@@ -162,6 +164,7 @@ void Activity::freed(const Block& block, const Event& cause) {
   if (id == StrandId{}) return;
   Strand& strand = strands_[id];
   strand.held = {strand.held.bytes - block.size, strand.held.count - 1};
+  if (strand.drained == 0 && 2 * strand.held.count < strand.last_floor) strand.drained = state_.now.events;
   strand.collected += cause.kind == EventKind::kCollect;
 }
 

@@ -58,8 +58,10 @@ struct Strand {
   Doing phase;
   Usage held;
   Usage most;
-  uint64_t collected = 0;  // blocks freed by Python's collector
-  Moment last;             // allocation
+  uint64_t collected = 0;   // blocks freed by Python's collector
+  Moment last;              // allocation
+  uint64_t last_floor = 0;  // the blocks that it held just before that
+  uint64_t drained = 0;     // the event since then by which half of those were gone, or 0
   // One for each visit, so that a burst takes no more room than a single block. Until there have been a few
   // visits, one for each allocation, since the strand may be alone in its loop.
   Series<Floor> floors;

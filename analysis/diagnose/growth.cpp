@@ -98,7 +98,8 @@ class Trial {
     // Two rises may be too close together to show a loop.
     if (!loop_.clock) look_for_loop(*curve_.points.front().floor, *curve_.points.back().floor);
     place_points();
-    const bool leaks = rises_enough() && lasts() && keeps_pace() && heap_grows() && loop_counts();
+    const bool leaks =
+        rises_enough() && lasts() && !used_up() && keeps_pace() && heap_grows() && loop_counts();
     return leaks ? std::optional(measure()) : std::nullopt;
   }
 
@@ -150,6 +151,11 @@ class Trial {
     // A few blocks near the end may be a queue that happens to be long.
     const double share = by_size_ || curve_.growth() < kManyBlocks ? 0.3 : 0.1;
     return span >= std::max(0.9, share * end_) && end_ - last <= 1.5 * longest_gap + blur_ + 1;
+  }
+
+  // A loader may gain on its loop to the last. Then the loop takes what is in the queue.
+  bool used_up() const {
+    return loop_.clock && strand_.drained != 0 && strand_.drained < loop_.clock->last_tick;
   }
 
   // One that fills with random keys slows down.

@@ -147,6 +147,19 @@ def wandering_queue(p):
     return run, 0
 
 
+def prefetched(p):
+    """A loader that gains on the loop until it has made every batch. The loop then uses them up."""
+    held, made = deque(), []
+
+    def run(step):
+        while len(made) < min(p.steps, 1.05 * (step + 1)):
+            made.append(p.new(SUSPECT, MIB))
+            held.append(made[-1])
+        p.free([held.popleft()])
+
+    return run, 0
+
+
 def replaced_from_another_line(p):
     held = deque(p.new(2, MIB) for _ in range(p.steps))
 
@@ -170,6 +183,7 @@ SHAPES = [
     random_keys,
     reset_each_epoch,
     wandering_queue,
+    prefetched,
     replaced_from_another_line,
 ]
 SEEDS = 12
