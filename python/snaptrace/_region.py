@@ -97,6 +97,8 @@ class Region(Figures):
             raise TypeError("region cannot decorate an async generator; use `with region(...)` inside it")
 
         def plain(*args: Any, **kwargs: Any) -> Any:
+            if _is_compiling():  # PyTorch 2.5 cannot enter an object that was made outside the graph
+                return function(*args, **kwargs)
             with self:
                 return function(*args, **kwargs)
 
