@@ -25,12 +25,6 @@ std::optional<Micros> since_last_write(const std::string& path) {
   return std::max<int64_t>(std::chrono::duration_cast<std::chrono::microseconds>(age).count(), 0);
 }
 
-bool has_chunk(const Trace& trace, ChunkKind kind, bool on_disk) {
-  return std::ranges::any_of(trace.file.chunks(), [&](const Chunk& chunk) {
-    return chunk.header.kind == kind && chunk.on_disk == on_disk;
-  });
-}
-
 }  // namespace
 
 Follower::Follower(const std::string& path, Micros stretch) : stretch_(stretch) {
@@ -42,13 +36,13 @@ Follower::Change Follower::poll() {
   levels_.for_each([&](HeapId heap, const Level& level) { levels_[heap].recent = level.now; });
   const std::string path = trace_->path;
   const bool grew = trace_->file.resized();
-  const bool took_ring = has_chunk(*trace_, ChunkKind::kEvents, false);
+  const bool took_ring = trace_->file.has(ChunkKind::kEvents, false);
   Change change = Change::kEventsAtMost;
   if ((running_ || grew) && !took_ring) {
     if (extend_trace(*trace_)) change = Change::kTables;
     const bool lockless = !trace_->file.being_written() && (grew || running_) &&
-                          !has_chunk(*trace_, ChunkKind::kEnd, true) &&
-                          !has_chunk(*trace_, ChunkKind::kEvents, false) &&
+                          !trace_->file.has(ChunkKind::kEnd, true) &&
+                          !trace_->file.has(ChunkKind::kEvents, false) &&
                           since_last_write(path).value_or(kLocklessPatience) < kLocklessPatience;
     running_ = !trace_->file.damaged() && (trace_->file.being_written() || lockless);
     play();

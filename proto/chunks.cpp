@@ -6,6 +6,7 @@
 #include <google/protobuf/message_lite.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "proto/error.h"
@@ -32,6 +33,11 @@ ChunkFile::ChunkFile(const std::string& path, size_t most_chunks) {
   file_bytes_ = status.st_size;
   check_preamble();
   scan(most_chunks);
+}
+
+bool ChunkFile::has(ChunkKind kind, bool on_disk) const {
+  return std::ranges::any_of(
+      chunks_, [&](const Chunk& chunk) { return chunk.header.kind == kind && chunk.on_disk == on_disk; });
 }
 
 void ChunkFile::check_lock() {

@@ -25,6 +25,8 @@ class ChunkFile {
   explicit ChunkFile(const std::string& path, size_t most_chunks = SIZE_MAX);
 
   const std::vector<Chunk>& chunks() const { return chunks_; }
+  // One of that kind: in the file itself, or else among those added in memory.
+  bool has(ChunkKind kind, bool on_disk) const;
   uint32_t format_version() const { return version_; }
   uint64_t file_bytes() const { return file_bytes_; }
   // True if the recorder still had the file open.

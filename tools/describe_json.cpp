@@ -20,10 +20,6 @@ std::string_view kind_name(FrameKind kind) {
   return "unknown";
 }
 
-std::optional<int> device_number(const Heap& heap) {
-  return heap.device == kHost ? std::nullopt : std::optional(heap.device);
-}
-
 std::string function_name(const ResolvedFrame& frame) {
   if (frame.kind == FrameKind::kCut) return "[stack cut]";
   if (frame.kind != FrameKind::kNative || !frame.function.empty()) return std::string(frame.function);
@@ -48,6 +44,10 @@ std::string frame_json(const ResolvedFrame& frame) {
 
 }  // namespace
 
+std::optional<int> device_number(int device) {
+  return device == kHost ? std::nullopt : std::optional(device);
+}
+
 void write_process_fields(JsonWriter& json, const Trace& trace) {
   const Header& header = trace.header;
   json.field("pid", header.pid)
@@ -69,11 +69,12 @@ void write_device_fields(JsonWriter& json, const Device& device) {
 }
 
 void write_heap_fields(JsonWriter& json, const Heap& heap) {
-  json.field("name", heap.name).field("device", device_number(heap));
+  json.field("name", heap.name).field("device", device_number(heap.device));
 }
 
 void write_heap_reference(JsonWriter& json, const Heap& heap) {
-  json.field("heap", heap.internal ? heap_name::kDevice : heap.name).field("device", device_number(heap));
+  json.field("heap", heap.internal ? heap_name::kDevice : heap.name)
+      .field("device", device_number(heap.device));
 }
 
 void write_unreadable(JsonWriter& json, const std::vector<Unreadable>& traces) {

@@ -9,6 +9,9 @@
 
 namespace snaptrace {
 
+// None, which is written as null, for the host.
+std::optional<int> device_number(int device);
+
 // These write members of the current object.
 void write_process_fields(JsonWriter& json, const Trace& trace);
 void write_device_fields(JsonWriter& json, const Device& device);

@@ -33,11 +33,8 @@ bool is_up_to_date(const Trace& trace, const ProcessDigest& digest, bool source)
 bool may_be_running(const Trace& trace) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
-  const auto is_end = [](const Chunk& chunk) {
-    return chunk.on_disk && chunk.header.kind == ChunkKind::kEnd;
-  };
   if ((trace.file.shows_locks() && trace.header.host == host.data()) ||
-      std::ranges::any_of(trace.file.chunks(), is_end))
+      trace.file.has(ChunkKind::kEnd, /*on_disk=*/true))
     return false;
   const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   constexpr Micros kMinute = 60'000'000;
@@ -77,9 +74,7 @@ bool store_trace(Trace& trace, const std::string& path, bool source) {
     if (is_up_to_date(trace, digest, source)) return false;
   }
   write_trace(trace, path, source, &digest);
-  const bool took_ring = std::ranges::any_of(trace.file.chunks(), [](const Chunk& chunk) {
-    return !chunk.on_disk && chunk.header.kind == ChunkKind::kEvents;
-  });
+  const bool took_ring = trace.file.has(ChunkKind::kEvents, /*on_disk=*/false);
   if (in_place && took_ring) std::filesystem::remove(path_beside(trace.path, kRingSuffix), error);
   if (in_place) std::filesystem::remove(path_beside(trace.path, kTrimSuffix), error);  // left by a kill
   return true;

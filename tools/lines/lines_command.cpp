@@ -194,11 +194,12 @@ int lines(Settings& s, const std::vector<std::string>& operands) {
                                        [&](Trace& trace, const ProgressCallback& progress) {
                                          return render(trace, s, matches, progress, found);
                                        });
-  matches.checked(status);
-  if (!found && !s.target.empty() && status == kFine) {
+  if (status != kFine) return status;
+  matches.require_all();
+  if (!found && !s.target.empty()) {
     throw Error(fmt::format("no file or function '{}' is in the stacks of these heaps", s.target));
   }
-  return status;
+  return kFine;
 }
 
 }  // namespace

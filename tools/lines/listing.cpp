@@ -154,8 +154,11 @@ void write_functions(JsonWriter& json, const Heap& heap, std::span<const Functio
           .field("in_use_bytes", line.heap_in_use)
           .field("reserved_bytes", heap.parent == HeapId{} ? std::nullopt : line.heap_reserved);
       const std::optional<Bytes> in_use = line.heap_in_use;
-      previous&& in_use ? json.change("change_bytes", *previous, *in_use)
-                        : json.field("change_bytes", std::nullopt);
+      if (previous && in_use) {
+        json.change("change_bytes", *previous, *in_use);
+      } else {
+        json.field("change_bytes", std::nullopt);
+      }
       previous = in_use;
     });
   });

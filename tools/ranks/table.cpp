@@ -117,7 +117,7 @@ void write_row(JsonWriter& json, const RankRow& row) {
   json.field("rank", row.rank)
       .field("pid", main.header.pid)
       .field("host", main.header.host)
-      .field("device", row.heap.device == kHost ? std::nullopt : std::optional(row.heap.device))
+      .field("device", device_number(row.heap.device))
       .field("peak_bytes", row.heap.peak)
       .field("peak_reserved_bytes", row.heap.pool ? std::optional(row.heap.peak_reserved) : std::nullopt)
       .field("end_bytes", row.heap.end)
