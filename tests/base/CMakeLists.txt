@@ -1,0 +1,1 @@
+snaptrace_unit_test(secrets_test SOURCES secrets_test.cpp LIBRARIES base)
