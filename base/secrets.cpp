@@ -75,7 +75,9 @@ bool looks_random(std::string_view value) {
   while (!value.empty()) {
     const std::string_view run = leading_word(value);
     const bool mixed = std::ranges::any_of(run, is_digit) && std::ranges::any_of(run, is_letter);
-    if (run.size() >= (mixed ? 16 : 24)) return true;
+    const auto capitals = static_cast<size_t>(std::ranges::count_if(run, is_upper));
+    const bool camel_case = capitals > 0 && 3 * capitals < run.size();
+    if (mixed ? run.size() >= 16 : run.size() >= 24 && !camel_case) return true;
     value.remove_prefix(std::min(run.size() + 1, value.size()));
   }
   return false;
@@ -93,10 +95,10 @@ bool is_number(std::string_view value) {
 
 // It says where the value comes from, as $HF_TOKEN, ${oc.env:KEY}, {password} and %s do.
 bool is_placeholder(std::string_view value) {
-  if (starts_with_any(value, {"${", "$(", "%("}) || value == "%s" || value == "$" || value == "{")
+  if (starts_with_any(value, {"${", "$(", "%("}) || value == "%s" || value == "%r" || value == "$")
     return true;
   if (value.starts_with('{'))
-    return value.ends_with('}') || leading_word(value.substr(1), "_.") == value.substr(1);
+    return value.ends_with('}') || leading_word(value.substr(1), "_.!:") == value.substr(1);
   return skip_prefix(value, "$") && leading_word(value, "_") == value &&
          std::ranges::none_of(value, is_lower);
 }
@@ -254,7 +256,7 @@ class NamedValues {
     size_t size = 0;
     for (; size < text.size() && !is_any(text[size], "\r\n"); ++size) {
       const std::string_view rest = text.substr(size);
-      if (quote.empty() ? is_any(rest[0], ends) || starts_with_any(rest, {"\\\"", "\\'", "\\n"})
+      if (quote.empty() ? is_any(rest[0], ends) || starts_with_any(rest, {"\\\"", "\\'", "\\n", "\\r"})
                         : rest.starts_with(quote))
         break;
       if (rest[0] != '\\' || rest.size() == 1) continue;

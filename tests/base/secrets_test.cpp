@@ -111,7 +111,7 @@ TEST_CASE("well-known tokens are masked wherever they stand, and names like them
   for (const std::string prefix : {"hf_", "sk-", "sk-proj-", "sk-ant-api03-", "ghp_", "github_pat_11A_",
                                    "glpat-", "xoxb-12-34-", "AIza", "AKIA", "eyJhbGciOi.eyJzdWIi."}) {
     const std::string token = std::string("«").append(prefix).append(kBody).append("»");
-    const Words cases = {token, "f(\"" + token + "\")  # " + token, "a\\n" + token + "/b"};
+    const Words cases = {token, ("f(\"" + token).append("\")  # ").append(token), "a\\n" + token + "/b"};
     check_texts(mask_secrets, cases);
     check_texts(mask_source, cases);
   }
@@ -136,6 +136,7 @@ TEST_CASE("source loses literal secrets and keeps its code") {
                "token = 'the'; tok.pad_token = '[PAD]'; sorted(a, key='name'); password == 'x'",
                "p = input(\"Password: \") + f(\"x\"); u = 'password=' + p + '&a'; f\"password={p} {q}\"",
                "add_argument('--hf_token', '-t', help='pass --token to log in'); ['password', 'email']",
+               "key = 'CompositeExplicitAutograd'; f'password={p!r}'; 'api_key=%r' % k",
                "def f(password: str, secret: bytes = None):\n  if password:\n    'text'"});
 }
 
