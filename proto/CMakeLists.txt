@@ -13,7 +13,7 @@ add_custom_command(
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated} proto/trace.proto
   DEPENDS trace.proto)
 
-add_library(proto STATIC ${generated}/proto/trace.pb.cc torch_allocator.cpp)
+add_library(proto STATIC ${generated}/proto/trace.pb.cc keeper_keys.cpp torch_allocator.cpp)
 snaptrace_folders(proto read snapshot)
 target_include_directories(proto SYSTEM PUBLIC ${generated})
 target_link_libraries(proto PUBLIC proto_write protobuf::libprotobuf-lite fmt::fmt PRIVATE ZLIB::ZLIB)

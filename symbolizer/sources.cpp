@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/paths.h"
+#include "base/secrets.h"
 #include "base/source_text.h"
 #include "proto/trace.pb.h"
 
@@ -49,7 +50,8 @@ std::optional<std::string> under_root(const fs::path& path, const std::vector<st
   return std::nullopt;
 }
 
-void embed(SourceFile& file, std::string text, const WantedSource& wanted, bool whole) {
+void embed(SourceFile& file, std::string_view original, const WantedSource& wanted, bool whole) {
+  std::string text = mask_source(original);
   if (whole) {
     file.text = std::move(text);
     file.lines.clear();
@@ -136,11 +138,11 @@ SourceFinder::Result SourceFinder::find(const std::string& path, const WantedSou
     if (!known.hash) file = {.hash = content_hash(*text)};
     file.changed = file.changed && flagged_by_recorder(path);
     if (known.hash && known.text) return {};
-    if (may_embed) embed(file, std::move(*text), wanted, whole);
+    if (may_embed) embed(file, *text, wanted, whole);
   } else if (first_time_ || !known.has_text()) {
     // Once a trace has its text, what becomes of the original no longer concerns it.
     file.changed = true;
-    if (may_embed && !known.hash && !known.has_text()) embed(file, std::move(*text), wanted, whole);
+    if (may_embed && !known.hash && !known.has_text()) embed(file, *text, wanted, whole);
   }
   const auto fields = [](const SourceFile& f) { return std::tie(f.hash, f.text, f.lines, f.changed); };
   if (fields(file) == fields(known)) return {};

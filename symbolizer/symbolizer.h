@@ -49,9 +49,10 @@ class Symbolizer {
 };
 
 // Replaces `path` atomically with a file that only its owner can read. Throws Error if it cannot.
-// Without `source`, the files that the trace names keep their hashes and lose their text.
+// Without `source`, the files that the trace names keep their hashes and lose their text, and the trace
+// loses its arguments and keys, in memory too.
 // Its summary is `summary`, or it has none.
-void write_trace(const Trace& trace, const std::string& path, bool source = true,
+void write_trace(Trace& trace, const std::string& path, bool source = true,
                  const StoredSummary* summary = nullptr);
 
 }  // namespace snaptrace

@@ -4,6 +4,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "proto/read/events.h"
+#include "proto/read/redaction.h"
 #include "symbolizer/additions.h"
 #include "symbolizer/symbolizer.h"
 
@@ -82,14 +83,9 @@ std::vector<Piece> body_of(const Trace& trace, bool source) {
       trace.file.parse(chunk, record);
       record.clear_warnings();
       if (!record.frames().empty()) add(kind, record.SerializeAsString());
-    } else if (kind == ChunkKind::kFile && !source) {
-      pb::File record;
-      trace.file.parse(chunk, record);
-      record.clear_text();
-      record.clear_lines();
-      add(kind, record.SerializeAsString());
     } else if (kind != ChunkKind::kSummary && kind != ChunkKind::kHeader) {
-      pieces.push_back({&chunk});
+      std::optional<std::string> redacted = redacted_chunk(trace, chunk, source);
+      pieces.push_back(redacted ? Piece{nullptr, std::move(*redacted)} : Piece{&chunk});
     }
   }
   joiner.finish();
@@ -100,13 +96,15 @@ std::vector<Piece> body_of(const Trace& trace, bool source) {
 
 }  // namespace
 
-void write_trace(const Trace& trace, const std::string& path, bool source, const StoredSummary* summary) {
+void write_trace(Trace& trace, const std::string& path, bool source, const StoredSummary* summary) {
   AtomicFile file(path);
+  if (!source) drop_arguments_and_keys(trace);
   const std::vector<Piece> body = body_of(trace, source);
   file.write(encode_preamble());
   const auto is_header = [](const Chunk& chunk) { return chunk.header.kind == ChunkKind::kHeader; };
   const std::vector<Chunk>& chunks = trace.file.chunks();
-  file.write(trace.file.framed(*std::find_if(chunks.rbegin(), chunks.rend(), is_header)));
+  const Chunk& header = *std::find_if(chunks.rbegin(), chunks.rend(), is_header);
+  file.write(redacted_chunk(trace, header, source).value_or(trace.file.framed(header)));
   if (summary) {
     uint64_t bytes = 0;
     for (const Piece& piece : body) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "proto/snapshot/snapshot.h"
 #include "symbolizer/symbolizer.h"
@@ -15,7 +16,9 @@
 #include "tools/render/printable.h"
 #include "tools/render/terminal.h"
 #include "tools/render/units.h"
+#include "tools/system/staging_folder.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 #include "tools/traces/pack.h"
 #include "tools/traces/parallel.h"
 #include "tools/traces/store.h"
@@ -30,6 +33,7 @@ struct Settings {
   std::string output;
   bool no_source = false;
   bool all_runs = false;
+  bool force = false;
 };
 
 struct Job {
@@ -58,7 +62,7 @@ std::pair<std::string, std::string> source_mapping(const std::string& typed) {
   return {typed.substr(0, split), existing_path("--source-map", parse_path(typed.substr(split + 1)))};
 }
 
-std::vector<Job> plan(const std::vector<std::string>& traces, const std::string& output) {
+std::vector<Job> plan(const std::vector<std::string>& traces, const std::string& output, bool force) {
   if (output.empty() && !unpacked_packs().empty())
     throw Error(unpacked_packs().front() + " is a pack; -o names a folder for its traces");
   require_no_input(output, {});
@@ -78,6 +82,7 @@ std::vector<Job> plan(const std::vector<std::string>& traces, const std::string&
           fmt::format("{} exists already; -o names another file for the trace of {}", own.native(), trace));
     if (folder && !outputs.insert(target).second)
       throw Error("two traces would both be written to " + target);
+    if (!output.empty() && !fs::equivalent(trace, target, error)) require_replaceable(target, force, trace);
   }
   if (folder && !fs::create_directories(output, error) && error) {
     throw Error(fmt::format("cannot make the folder {}: {}", output, error.message()));
@@ -139,22 +144,25 @@ class Batch {
     if (in_place) check_replaceable(trace);
     if (!in_place) Replay(trace).play_to();  // finds damage in the events, before anything is added after it
     if (!trace.problem.empty()) warn(fmt::format("{}: {}", job.input, trace.problem));
+    std::optional<StagingFolder> staging;
     if (trace.file.damaged()) {
       // Its tables may have rows from the rejected chunks, to which the copy must not refer.
-      write_trace(trace, job.output, source_);
-      trace = open_trace(job.output);
+      const std::string readable =
+          staging.emplace(fs::temp_directory_path()).path() / fs::path(job.input).filename();
+      write_trace(trace, readable, source_);
+      trace = open_trace(readable);
     }
 
     symbolizer_.symbolize(trace);
     const bool wrote = store_trace(trace, job.output, source_);
-    return [this, warnings = trace.symbol_warnings,
+    return [this, log = is_stream(job.output) ? stderr : stdout, warnings = trace.symbol_warnings,
             line = fmt::format("{}: {}; {}{}\n", printable(job.output), summary(trace),
                                source_ ? source_summary(trace) : "no source",
                                wrote ? "" : " (nothing to add)")] {
       for (const std::string& warning : warnings) {
         if (warned_.insert(warning).second) warn(warning);  // the ranks of a job all have the same ones
       }
-      write_text(stdout, line);
+      write_text(log, line);
     };
   }
 
@@ -176,16 +184,16 @@ Command symbolize_command(Settings& s) {
       .options = {text_option("-o,--output", "PATH",
                               "Write here instead of in place; a folder if there are several traces",
                               s.output),
+                  force_option(s.force),
                   {"--debug-dir", "DIR", "Look here too for debug files and moved binaries; may be repeated",
                    [&s](const std::string& typed) { s.options.debug_dirs.push_back(debug_dir(typed)); }},
                   {"--source-map", "OLD=NEW", "Read source that was under OLD from NEW; may be repeated",
                    [&s](const std::string& typed) { s.options.source_map.push_back(source_mapping(typed)); }},
-                  flag_option("--no-source", "Embed no source text, and remove what the trace has",
-                              s.no_source),
+                  no_source_option(s.no_source),
                   source_root_option(),
                   all_runs_option(s.all_runs)},
       .run = [&s](const std::vector<std::string>& operands) {
-        return Batch(s, plan(find_traces(operands, s.all_runs), s.output)).run();
+        return Batch(s, plan(find_traces(operands, s.all_runs), s.output, s.force)).run();
       }};
 }
 

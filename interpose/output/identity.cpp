@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/paths.h"
+#include "base/secrets.h"
 #include "interpose/core/hash.h"
 #include "interpose/core/startup.h"
 #include "interpose/output/ranks.h"
@@ -56,6 +57,12 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return words;
 }
 
+// A long one ends in "...", by which the masker knows a token that was cut in two.
+std::string read_command() {
+  const std::string words = read_proc("thread-self/cmdline");
+  return words.size() > kCommandBytes ? words.substr(0, kCommandBytes) + "..." : words;
+}
+
 // Names the oldest ancestor that has us loaded. Passing an id down would change the environment.
 std::string process_tree_id(const Header& header) {
   std::string id = std::to_string(header.nonce);
@@ -92,7 +99,7 @@ Header describe_environment() {
   Header header{.run_id = variable("SNAPTRACE_RUN_ID")};
   apply_rank(header, find_rank());
   for (const char* name : kKeptVariables) {
-    if (getenv(name)) header.environment.emplace_back(name, variable(name));
+    if (getenv(name)) header.environment.emplace_back(name, mask_secrets(variable(name)));
   }
   header.pid = getpid();
   header.parent_pid = getppid();
@@ -102,7 +109,7 @@ Header describe_environment() {
 
 void describe_process(Header& header) {
   if (utsname system{}; uname(&system) == 0) header.host = system.nodename;
-  header.command = split(read_proc("thread-self/cmdline").substr(0, kCommandBytes), 0);
+  header.command = mask_arguments(split(read_command(), 0));
   header.worker = header.pid != static_cast<uint32_t>(startup().pid) ||
                   std::ranges::count(header.command, "--multiprocessing-fork") > 0;
   header.directory = startup().directory;

@@ -1,4 +1,5 @@
 // Traces are untrusted, so every id and size is checked here, once, and never again.
+// Secrets are masked here too, since earlier releases stored them.
 #include "proto/read/tables.h"
 
 #include <fmt/core.h>
@@ -6,6 +7,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/secrets.h"
+#include "proto/keeper_keys.h"
 #include "proto/trace.pb.h"
 
 namespace snaptrace {
@@ -60,8 +63,8 @@ class TableLoader {
     check_limit(lines_ += record.lines_size(), limits::kRows, "source lines");
     SourceFile file{.changed = record.changed()};
     if (record.has_hash()) file.hash = record.hash();
-    if (record.has_text()) file.text = record.text();
-    for (const auto& line : record.lines()) file.lines[line.number()] = line.text();
+    if (record.has_text()) file.text = mask_source(record.text());
+    for (const auto& line : record.lines()) file.lines[line.number()] = mask_source(line.text());
     SourceFile& known = t_.files[record.path()];
     file.text_as_run = file.text && (!file.changed || (known.text_as_run && known.text == file.text));
     known = std::move(file);
@@ -98,7 +101,7 @@ class TableLoader {
 
   void add_code(const pb::Definitions& definitions) {
     for (const auto& s : definitions.strings()) {
-      if (is_next(t_.strings, s.id(), limits::kRows, "strings")) t_.strings.add(s.text());
+      if (is_next(t_.strings, s.id(), limits::kRows, "strings")) t_.strings.add(with_masked_keys(s.text()));
     }
     for (const auto& m : definitions.modules()) {
       if (is_next(t_.binaries, m.id(), limits::kRows, "modules")) t_.binaries.add({m.path(), m.build_id()});
@@ -181,7 +184,7 @@ Header parse_header(const ChunkFile& file, size_t index) {
   Header header{.pid = h.pid(),
                 .parent_pid = h.parent_pid(),
                 .host = h.host(),
-                .command = {h.command().begin(), h.command().end()},
+                .command = mask_arguments({h.command().begin(), h.command().end()}),
                 .directory = h.directory(),
                 .start_unix_micros = h.start_unix_micros(),
                 .run_id = h.run_id(),
@@ -194,7 +197,8 @@ Header parse_header(const ChunkFile& file, size_t index) {
   if (h.has_rank()) header.rank = h.rank();
   if (h.has_local_rank()) header.local_rank = h.local_rank();
   if (h.has_world_size()) header.world_size = h.world_size();
-  for (const auto& pair : h.environment()) header.environment.emplace_back(pair.key(), pair.value());
+  for (const auto& pair : h.environment())
+    header.environment.emplace_back(pair.key(), mask_secrets(pair.value()));
   return header;
 }
 

@@ -8,6 +8,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/secrets.h"
 #include "proto/checkpoint_rows.h"
 
 namespace snaptrace {
@@ -369,7 +370,7 @@ std::string encode_file(std::string_view path, uint64_t hash, std::optional<std:
   pbf_writer message(out);
   put(message, 1, path);
   message.add_fixed64(2, hash);
-  if (text) message.add_bytes(3, text->data(), text->size());
+  if (text) message.add_bytes(3, mask_source(*text));
   put(message, 5, changed);
   return out;
 }

@@ -81,6 +81,7 @@ void encode_events(std::string& out, std::span<const Event> events, RingProgress
 void encode_checkpoint(const LedgerState& state,
                        const std::function<void(ChunkKind, std::string_view)>& emit);
 
+// Masks the secrets in `text`. `hash` is of the file as it is, so that it can be known again.
 std::string encode_file(std::string_view path, uint64_t hash, std::optional<std::string_view> text,
                         bool changed);
 std::string encode_overview(const Overview& overview);

@@ -110,11 +110,9 @@ def test_a_link_stays_a_link(program, trace):
         (["--debug-dir", "absent"], "absent: No such file"),
         (["--debug-dir", "a.snaptrace"], "not a folder"),
         (["-o", "absent/out"], "cannot write absent/out: No such file"),
-        (["-o", "pipe"], "not a regular file"),
     ],
 )
 def test_a_bad_option_is_named(trace, arguments, cause):
-    os.mkfifo(trace.with_name("pipe"))
     assert cause in symbolize(trace, *arguments, cwd=trace.parent, status=1).stderr
 
 

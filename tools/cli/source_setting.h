@@ -11,6 +11,11 @@ namespace snaptrace {
 
 inline bool source_is_wanted() { return read_switch(variable("SNAPTRACE_SOURCE")).value_or(true); }
 
+inline Option no_source_option(bool& no_source) {
+  return flag_option("--no-source", "Leave out source text, dict keys and the program's arguments",
+                     no_source);
+}
+
 inline std::vector<std::string>& source_roots() {
   static std::vector<std::string> roots;
   return roots;

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "tools/cli/options.h"
 #include "tools/cli/source_setting.h"
@@ -11,6 +12,7 @@
 #include "tools/system/interrupt.h"
 #include "tools/system/staging_folder.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 #include "tools/traces/pack.h"
 
 namespace snaptrace {
@@ -19,14 +21,18 @@ namespace {
 struct PackSettings {
   std::string output = "traces.tar";
   bool no_source = false;
+  bool force = false;
   bool all_runs = false;
 };
 
 int pack(const PackSettings& s, const std::vector<std::string>& operands) {
-  if (!is_pack(s.output)) throw Error(fmt::format("{}: the name must end in .tar", s.output));
+  const bool stream = is_stream(s.output);
+  if (!stream && !is_pack(s.output)) throw Error(fmt::format("{}: the name must end in .tar", s.output));
+  require_replaceable(s.output, s.force);
   const std::vector<std::string> paths = find_traces(operands, s.all_runs);
   catch_interrupts();
-  const StagingFolder staging(std::filesystem::absolute(s.output).parent_path());
+  const StagingFolder staging(stream ? std::filesystem::temp_directory_path()
+                                     : std::filesystem::absolute(s.output).parent_path());
   const std::filesystem::path copies = staging.path() / "traces";
   std::filesystem::create_directory(copies);
   const size_t unreadable = copy_traces(paths, copies, !s.no_source && source_is_wanted());
@@ -45,9 +51,7 @@ Command pack_command() {
           .operands = "[TRACE|DIR]...",
           .example = "snaptrace pack traces/ -o job.tar\nsnaptrace ranks job.tar",
           .options = {text_option("-o,--output", "FILE", "A .tar file. Default: traces.tar", s->output),
-                      flag_option("--no-source", "Leave out source text and the program's arguments",
-                                  s->no_source),
-                      all_runs_option(s->all_runs)},
+                      force_option(s->force), no_source_option(s->no_source), all_runs_option(s->all_runs)},
           .run = [s](const std::vector<std::string>& operands) { return pack(*s, operands); }};
 }
 

@@ -6,13 +6,16 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "proto/read/redaction.h"
 #include "tools/cli/options.h"
+#include "tools/cli/source_setting.h"
 #include "tools/cli/values.h"
 #include "tools/render/page/page.h"
 #include "tools/render/terminal.h"
 #include "tools/render/units.h"
 #include "tools/traces/batch.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 #include "tools/traces/rank_findings.h"
 #include "tools/traces/selection.h"
 
@@ -28,6 +31,7 @@ struct ViewSettings {
   size_t detail = kDefaultDetail;
   bool all_runs = false;
   bool no_source = false;
+  bool force = false;
   Suppressions suppressions;
 };
 
@@ -43,11 +47,13 @@ PageRequest page_request(const Diagnosis& diagnosis, size_t detail) {
 int view(const ViewSettings& settings, const std::vector<std::string>& paths) {
   if (settings.output == "-") throw Error("the page cannot go to standard output; give -o a file name");
   require_other_file(settings.output, paths);
-  AtomicFile file(settings.output, 0666);
+  require_replaceable(settings.output, settings.force);
+  AtomicFile file(settings.output);
   const size_t detail = std::max(settings.detail / paths.size(), kLeastDetail);
   HtmlPage page;
   RankFindings ranks;
   auto unreadable = process_traces(paths, {}, [&](Trace& trace, const ProgressCallback& progress) {
+    if (settings.no_source) drop_arguments_and_keys(trace);
     const Frames frames(trace);
     Diagnosis diagnosis = diagnose(trace, frames, settings.suppressions, progress);
     const PageData data = fit_to_page(trace, frames, page_request(diagnosis, detail), progress);
@@ -94,9 +100,9 @@ Command view_command() {
           .example = "snaptrace view traces/ -o memory.html",
           .options = {text_option("-o,--output", "FILE", "The page to write. Default: snaptrace.html",
                                   settings->output),
-                      detail_option(settings->detail),
-                      flag_option("--no-source", "Leave source text out of the page", settings->no_source),
-                      suppressions_option(settings->suppressions), all_runs_option(settings->all_runs)},
+                      force_option(settings->force), detail_option(settings->detail),
+                      no_source_option(settings->no_source), suppressions_option(settings->suppressions),
+                      all_runs_option(settings->all_runs)},
           .run = [settings](const std::vector<std::string>& operands) {
             return view(*settings, find_traces(operands, settings->all_runs));
           }};

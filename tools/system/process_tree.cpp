@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/file.h"
+#include "base/secrets.h"
 #include "proto/format.h"
 
 namespace snaptrace {
@@ -58,7 +59,7 @@ std::vector<std::string> process_command(uint32_t pid) {
   std::vector<std::string> words;
   std::istringstream line(read_proc(folder_of(pid) / "cmdline"));
   for (std::string word; std::getline(line, word, '\0');) words.push_back(word);
-  return words;
+  return mask_arguments(std::move(words));
 }
 
 bool has_recorder(uint32_t pid) {

@@ -14,7 +14,7 @@ std::string read_proc(const std::string& path);
 // The process, then all its descendants. Empty if it has ended.
 std::vector<uint32_t> process_tree(uint32_t root);
 
-// Empty if it cannot be read.
+// With its secrets masked. Empty if it cannot be read.
 std::vector<std::string> process_command(uint32_t pid);
 
 // True if it has the recorder loaded, whether or not it has used a GPU yet.

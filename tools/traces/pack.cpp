@@ -4,12 +4,15 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <cstring>
 #include <list>
 #include <set>
 
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/quantity.h"
+#include "base/source_text.h"
 #include "tools/cli/values.h"
 #include "tools/render/terminal.h"
 #include "tools/system/interrupt.h"
@@ -22,26 +25,13 @@ namespace {
 
 std::vector<std::string> packs;
 
-// The arguments may be source text too, as those of python -c are.
-void drop_arguments(const std::string& path) {
-  Header header = read_header(path);
-  header.command.resize(std::min<size_t>(header.command.size(), 1));
-  std::string start = encode_preamble();
-  ChunkEncoder().append(start, ChunkKind::kHeader, encode_header(header));
-  const ChunkFile file(path);
-  AtomicFile copy(path);
-  copy.write(start);
-  for (const Chunk& chunk : file.chunks()) {
-    if (chunk.header.kind != ChunkKind::kHeader) copy.write(file.framed(chunk));
-  }
-  copy.commit();
-}
-
-void run_tar(const std::string& subject, std::vector<std::string> command) {
+// Returns what it printed.
+std::string run_tar(const std::string& subject, std::vector<std::string> command) {
   const Descriptor said(memfd_create("tar", MFD_CLOEXEC));
   command.insert(command.begin(), {"tar", "--force-local"});
-  if (Process({.command = std::move(command), .output = said.get()}).wait() == 0) return;
-  const std::string text = read_to_end(said.get());
+  const int status = Process({.command = std::move(command), .output = said.get()}).wait();
+  std::string text = read_to_end(said.get());
+  if (status == 0) return text;
   throw Error(fmt::format("{}: {}", subject, text.substr(0, text.find('\n'))));
 }
 
@@ -58,7 +48,6 @@ size_t copy_traces(const std::vector<std::string>& paths, const std::filesystem:
       for (size_t n = 2; !names.insert(name).second; ++n) name = fmt::format("{}-{}", stem, n);
       const std::string copy = folder / (name + std::string(kTraceSuffix));
       write_trace(*trace, copy, source);
-      if (!source) drop_arguments(copy);
       if (trace->file.damaged())
         warn(fmt::format("{}: only what precedes its damage is copied", trace->path));
     };
@@ -71,11 +60,30 @@ bool is_pack(std::string_view path) { return lower_case(path).ends_with(".tar");
 void write_pack(const std::filesystem::path& folder, const std::string& path) {
   const std::string whole = folder.native() + ".tar";
   run_tar(path, {"-C", folder, "-cf", whole, "."});
-  std::error_code error;
-  std::filesystem::permissions(whole, std::filesystem::perms(0600),
-                               error);  // as a trace, it holds source text
-  std::filesystem::rename(whole, path, error);
-  if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+  std::filesystem::remove_all(folder);  // so that the disk holds two copies at most
+  struct stat status {};
+  const Descriptor archive = open_regular(whole, status);
+  AtomicFile file(path);
+  constexpr off_t kPieceBytes = 1 << 20;
+  for (off_t done = 0; done < status.st_size;) {
+    const std::string piece = read_at(archive.get(), done, kPieceBytes);
+    if (piece.empty()) throw Error(fmt::format("{}: {}", whole, std::strerror(errno)));
+    file.write(piece);
+    done += std::ssize(piece);
+  }
+  file.commit();
+}
+
+bool holds_only_traces(const std::string& path) {
+  try {
+    const std::string listing = run_tar(path, {"-tf", path});
+    const std::vector<std::string_view> names = split_lines(listing);
+    return names.size() > 1 && std::ranges::all_of(names, [](std::string_view name) {
+             return name == "./" || (name.rfind('/') == 1 && name.ends_with(kTraceSuffix));
+           });
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string unpack(const std::string& path) {

@@ -12,7 +12,9 @@ size_t copy_traces(const std::vector<std::string>& paths, const std::filesystem:
 
 // A pack is a tar archive of traces, and goes by its name.
 bool is_pack(std::string_view path);
-// Both throw Error.
+// Whether it is an archive as write_pack makes them.
+bool holds_only_traces(const std::string& path);
+// Both throw Error. write_pack uses up the folder.
 void write_pack(const std::filesystem::path& folder, const std::string& path);
 // The folder that it gives lasts until the command ends.
 std::string unpack(const std::string& path);

@@ -9,6 +9,7 @@
 #include "analysis/job/condense.h"
 #include "analysis/replay/liveness.h"
 #include "base/error.h"
+#include "proto/read/redaction.h"
 #include "proto/shared_ring.h"
 #include "symbolizer/symbolizer.h"
 #include "tools/render/labels.h"
@@ -16,14 +17,16 @@
 namespace snaptrace {
 namespace {
 
-bool holds_source(const Trace& trace) {
-  return std::ranges::any_of(trace.files, [](const auto& file) { return file.second.has_text(); });
+bool needs_redaction(const Trace& trace, bool source) {
+  return std::ranges::any_of(trace.file.chunks(), [&](const Chunk& chunk) {
+    return redacted_chunk(trace, chunk, source).has_value();
+  });
 }
 
 bool is_up_to_date(const Trace& trace, const StoredSummary& summary, bool source) {
   const std::optional<StoredSummary> stored = read_stored_summary(trace.file);
-  return trace.file.chunks().back().on_disk && (source || !holds_source(trace)) && stored &&
-         encode_summary(*stored) == encode_summary(summary);
+  return trace.file.chunks().back().on_disk && stored && encode_summary(*stored) == encode_summary(summary) &&
+         !needs_redaction(trace, source);
 }
 
 }  // namespace
@@ -54,6 +57,7 @@ void check_replaceable(const Trace& trace) {
 }
 
 bool store_trace(Trace& trace, const std::string& path, bool source) {
+  if (!source) drop_arguments_and_keys(trace);
   const StoredSummary summary = make_stored_summary(trace);
   std::error_code error;
   const bool in_place = std::filesystem::equivalent(trace.path, path, error);

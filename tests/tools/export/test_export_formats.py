@@ -117,7 +117,7 @@ def test_a_failed_export_leaves_the_old_file(job, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
-    result = rig.run(rig.SNAPTRACE, "export", job[0], "-o", target, status=1, preexec_fn=limit)
+    result = rig.run(rig.SNAPTRACE, "export", job[0], "-o", target, "--force", status=1, preexec_fn=limit)
     assert "File too large" in result.stderr
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("events.csv", "old")]
 

@@ -14,6 +14,7 @@
 #include "tools/render/units.h"
 #include "tools/traces/batch.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 
 namespace snaptrace {
 namespace {
@@ -22,6 +23,7 @@ struct Settings {
   std::optional<When> from;
   std::optional<When> to;
   std::string output;
+  bool force = false;
 };
 
 Option limit_option(std::string name, std::string help, std::optional<When>& when) {
@@ -85,6 +87,7 @@ int cut_one(const Settings& settings, const std::vector<std::string>& operands) 
     throw Error(fmt::format("cut takes one trace, not {}; name one, such as {}", paths.size(), paths[0]));
   }
   require_no_input(settings.output, paths);
+  require_replaceable(settings.output, settings.force);
   const BatchOptions options{.symbolize = {.source = source_is_wanted(), .user_requested = false}};
   const auto failures = process_traces(paths, options, [&](Trace& trace, const ProgressCallback&) {
     cut(trace, settings);
@@ -106,7 +109,8 @@ Command cut_command() {
           "snaptrace cut traces/ --from 90s --to oom -o crash.snaptrace",
       .options = {limit_option("--from", "Where it begins. Default: the trace's start", settings->from),
                   limit_option("--to", "Where it ends. Default: the trace's last event", settings->to),
-                  text_option("-o,--output", "FILE", "The trace to write", settings->output)},
+                  text_option("-o,--output", "FILE", "The trace to write", settings->output),
+                  force_option(settings->force)},
       .run = [settings](const std::vector<std::string>& operands) { return cut_one(*settings, operands); }};
 }
 

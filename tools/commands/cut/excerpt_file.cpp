@@ -6,6 +6,7 @@
 #include "analysis/replay/excerpt.h"
 #include "analysis/replay/liveness.h"
 #include "base/atomic_file.h"
+#include "proto/read/redaction.h"
 #include "tools/render/units.h"
 
 namespace snaptrace {
@@ -22,7 +23,7 @@ class ExcerptWriter {
     for (const Chunk& chunk : trace.file.chunks()) {
       const ChunkKind kind = chunk.header.kind;
       if (kind == ChunkKind::kDefinitions || kind == ChunkKind::kFile || kind == ChunkKind::kSymbols) {
-        file_.write(trace.file.framed(chunk));
+        file_.write(redacted_chunk(trace, chunk, /*source=*/true).value_or(trace.file.framed(chunk)));
       }
     }
     write_checkpoint();

@@ -30,7 +30,7 @@ fs::path free_place(const std::string& folder) {
 Bundle::Bundle(const std::string& folder, bool with_source)
     : folder_(free_place(folder)), staging_(folder_.parent_path()), with_source_(with_source) {}
 
-std::string Bundle::add_trace(const Trace& trace, size_t index) const {
+std::string Bundle::add_trace(Trace& trace, size_t index) const {
   // Traces from two folders may have one name.
   const std::string name = fmt::format("{}-{}", index, fs::path(trace.path).stem().string() + ".snaptrace");
   write_trace(trace, staging_.path() / name, with_source_);

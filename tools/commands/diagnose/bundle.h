@@ -16,7 +16,7 @@ class Bundle {
   Bundle(const std::string& folder, bool with_source);
 
   // Returns the process's entry for environment.json. Safe on several threads.
-  std::string add_trace(const Trace& trace, size_t index) const;
+  std::string add_trace(Trace& trace, size_t index) const;
   void finish(std::string_view text, std::string_view json, const std::vector<std::string>& processes);
 
  private:

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "proto/read/redaction.h"
 #include "tools/cli/options.h"
+#include "tools/cli/source_setting.h"
 #include "tools/commands/diagnose/bundle.h"
 #include "tools/render/caveats.h"
 #include "tools/render/json/finding.h"
@@ -85,10 +87,11 @@ class Session {
       environments.reserve(processes_.size());
       for (const Process& process : processes_) environments.push_back(process.environment);
       bundle_->finish(text(1, SIZE_MAX), json(SIZE_MAX), environments);
-      warn(fmt::format("wrote {}. It holds the command line and {}", settings_.bundle,
-                       settings_.no_source
-                           ? "the source lines that the findings quote"
-                           : "your source files; --no-source leaves those out of the traces"));
+      warn(fmt::format(
+          "wrote {}. It holds {}", settings_.bundle,
+          settings_.no_source
+              ? "the source lines that the findings quote"
+              : "the command line, dict keys and your source files; --no-source leaves those out"));
     }
     if (!unreadable_.empty()) return kFailed;
     return risks() > 0 ? kFinding : kFine;
@@ -121,6 +124,7 @@ class Session {
   }
 
   std::function<void()> examine(Trace& trace, size_t index, const ProgressCallback& progress) {
+    if (settings_.no_source) drop_arguments_and_keys(trace);
     const Frames frames(trace);
     Diagnosis diagnosis = diagnose(trace, frames, settings_.suppressions, progress);
     Process process{process_name(trace.header), {}, !caveats(trace).empty(), process_json_text(trace)};
@@ -218,9 +222,7 @@ Command diagnose_command() {
                   text_option("--bundle", "DIR",
                               "Also write the findings, the environment and the traces there",
                               settings->bundle),
-                  flag_option("--no-source", "Leave source files out of the bundle's traces",
-                              settings->no_source)
-                      .needing("--bundle"),
+                  no_source_option(settings->no_source).needing("--bundle"),
                   top_option(settings->top, "Findings to show; 0 for all. Default: 10, but all in JSON"),
                   all_frames_option(settings->all_frames), all_runs_option(settings->all_runs),
                   format_option(settings->format)},

@@ -7,7 +7,9 @@
 
 #include "base/error.h"
 #include "base/quantity.h"
+#include "proto/read/redaction.h"
 #include "tools/cli/options.h"
+#include "tools/cli/source_setting.h"
 #include "tools/cli/values.h"
 #include "tools/commands/export/exporter.h"
 #include "tools/render/caveats.h"
@@ -17,6 +19,7 @@
 #include "tools/render/units.h"
 #include "tools/traces/batch.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 #include "tools/traces/selection.h"
 
 namespace snaptrace {
@@ -39,6 +42,7 @@ struct Settings {
   std::vector<std::string> used;  // those of the options that not every format heeds
   HeapFilter heaps;
   bool all_runs = false;
+  bool force = false;
 
   std::vector<std::string> format_names(const std::string& heeding = {}) const {
     std::vector<std::string> names;
@@ -69,6 +73,7 @@ void check(const Settings& settings, const ExportFormat& format, const std::vect
   if (settings.output == "-" && format.binary && isatty(STDOUT_FILENO))
     throw Error(fmt::format("{} is binary and would garble the terminal; give -o FILE", format.name));
   require_other_file(settings.output, paths);
+  if (settings.output != "-") require_replaceable(settings.output, settings.force);
 }
 
 // Leaves the summary the heaps that are to be exported. If none, says why.
@@ -106,6 +111,7 @@ int run(const Settings& settings, const std::vector<std::string>& operands) {
   };
   const std::vector<Unreadable> failures =
       process_traces(paths, {}, [&](Trace& opened, const ProgressCallback& progress) {
+        if (settings.options.no_source) drop_arguments_and_keys(opened);
         // The output is a stream, so the trace has to stay open until its turn.
         const auto trace = std::make_shared<Trace>(std::move(opened));
         return [&, trace, summary = summarize(*trace, settings.options.when.value_or(When{}))]() mutable {
@@ -151,7 +157,7 @@ Command export_command() {
       .options = {choice_option("--format", s.format_names(), "Default: as the output's suffix implies",
                                 [&s](size_t index) { s.format = &s.formats[index]; }),
                   text_option("-o,--output", "FILE", "The file to write; - for standard output", s.output),
-                  heap_option(s.heaps), device_option(s.heaps),
+                  force_option(s.force), heap_option(s.heaps), device_option(s.heaps),
                   of_some_formats(moment_option(
                       "--at", "The moment, as in report. Default: peak; for pytorch, the end", options.when)),
                   of_some_formats(
@@ -159,8 +165,7 @@ Command export_command() {
                   of_some_formats(choice_option("--axis", {"time", "event"}, "Default: time",
                                                 [&options](size_t index) { options.axis = Axis(index); })),
                   of_some_formats(all_frames_option(options.all_frames)),
-                  of_some_formats(flag_option("--no-source", "Leave source text out", options.no_source)),
-                  all_runs_option(s.all_runs)},
+                  of_some_formats(no_source_option(options.no_source)), all_runs_option(s.all_runs)},
       .run = [settings](const std::vector<std::string>& paths) { return run(*settings, paths); }};
 }
 

@@ -6,7 +6,7 @@
 namespace snaptrace {
 
 ExportOutput::ExportOutput(const std::string& path) {
-  if (path != "-") file_.emplace(path, 0666);
+  if (path != "-") file_.emplace(path);
 }
 
 uint64_t ExportOutput::commit() {

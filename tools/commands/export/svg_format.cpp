@@ -280,7 +280,7 @@ class Svg : public Exporter {
 ExportFormat svg_format() {
   return {.name = "svg",
           .suffixes = {".svg"},
-          .options = {"--axis"},
+          .options = {"--axis", "--no-source"},
           .next_step = "open it in a browser, or paste it into a report",
           .make = make_exporter<Svg>};
 }

@@ -19,6 +19,7 @@
 #include "tools/system/process.h"
 #include "tools/traces/batch.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 
 namespace snaptrace {
 namespace {
@@ -33,6 +34,7 @@ struct Settings {
   bool no_modules = false;
   bool backward = false;
   bool all_runs = false;
+  bool force = false;
 };
 
 struct Drawing {
@@ -86,7 +88,10 @@ std::string laid_out(const Drawing& drawing, const std::string& format) {
   } catch (const StartError& error) {
     throw Error(fmt::format("{}; install graphviz, or write a .dot file", error.what()));
   }
-  return read_to_end(picture.get());
+  std::string bytes = read_to_end(picture.get());
+  if (format == "png") return marked_png(std::move(bytes));
+  if (format == "pdf") return marked_pdf(std::move(bytes));
+  return bytes;
 }
 
 int graph(const Settings& settings, const std::vector<std::string>& operands) {
@@ -94,8 +99,9 @@ int graph(const Settings& settings, const std::vector<std::string>& operands) {
   if (settings.no_modules && settings.max_depth != SIZE_MAX) {
     throw Error("--max-depth folds modules and --no-modules leaves them out: give only one");
   }
+  require_replaceable(settings.output, settings.force);
   const Drawing drawing = draw_first(find_traces(operands, settings.all_runs), settings);
-  AtomicFile file(settings.output, 0666);
+  AtomicFile file(settings.output);
   file.write(format == "dot" || format == "json" ? drawing.text : laid_out(drawing, format));
   file.commit();
   warn(fmt::format("wrote {}: {} for {}", settings.output, count_text(drawing.nodes, "node"),
@@ -117,6 +123,7 @@ Command graph_command() {
       .options = {text_option("-o,--output", "FILE",
                               "An .svg, .png, .pdf, .dot or .json file. Default: model.svg",
                               settings->output),
+                  force_option(settings->force),
                   max_depth_option(settings->max_depth),
                   flag_option("--no-modules", "Draw no boxes around modules", settings->no_modules),
                   flag_option("--backward", "Draw each operator of the backward pass and the optimizer too",

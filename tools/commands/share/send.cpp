@@ -53,7 +53,7 @@ ExitStatus send_traces(const std::vector<std::string>& paths, const SendOptions&
 
   const std::string traces = count_text(paths.size() - unreadable, "trace");
   warn(options.no_source
-           ? fmt::format("sending {} without source text or arguments; paths and function names remain",
+           ? fmt::format("sending {} without source text, keys or arguments; paths and function names remain",
                          traces)
            : fmt::format("sending {} with your source text included; share --no-source leaves it out",
                          traces));

@@ -19,8 +19,7 @@ Command share_command() {
       .summary = "Send traces, with their source text, to another machine",
       .operands = "[TRACE|DIR]...",
       .example = "snaptrace share traces/",
-      .options = {flag_option("--no-source", "Leave out source text and the program's arguments",
-                              settings->send.no_source),
+      .options = {no_source_option(settings->send.no_source),
                   text_option("--code", "CODE", "Default: $CROC_SECRET, or a new one", settings->send.code),
                   all_runs_option(settings->all_runs)},
       .run = [settings](const std::vector<std::string>& paths) {

@@ -274,9 +274,10 @@ class Interface {
       return show(View::kFindings);
     }
     if (key == 'w') {
+      std::vector<std::string> command = {"view", "--output=" + options_.page};
+      if (options_.force) command.emplace_back("--force");
       if (!writing_)
-        writing_ = std::make_unique<Errand>(std::vector<std::string>{"view", "--output=" + options_.page},
-                                            *board_, Launch::Fate::kDetached);
+        writing_ = std::make_unique<Errand>(std::move(command), *board_, Launch::Fate::kDetached);
       notice_ = fmt::format("Writing {}...", printable(options_.page));
     } else if (view_ == View::kOverview) {
       press_in_overview(key, page);

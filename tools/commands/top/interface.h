@@ -8,6 +8,7 @@ namespace snaptrace {
 struct InterfaceOptions {
   Micros interval = 500'000;
   std::string page = "snaptrace.html";
+  bool force = false;
 };
 
 // The terminal is as it was when this returns or throws. The following thread may still be at work.

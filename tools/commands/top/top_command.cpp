@@ -10,6 +10,7 @@
 #include "tools/render/terminal.h"
 #include "tools/system/interrupt.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 
 namespace snaptrace {
 namespace {
@@ -93,6 +94,7 @@ Command top_command() {
                   text_option("-o,--output", "FILE",
                               "The page that the w key writes. Default: snaptrace.html",
                               settings->interface.page),
+                  force_option(settings->interface.force),
                   top_option(settings->top, "Rows in each list of a piped snapshot; 0 for all. Default: 10"),
                   all_runs_option(settings->all_runs)},
       .run = [settings](const std::vector<std::string>& operands) { return top(*settings, operands); }};

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "analysis/replay/liveness.h"
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/quantity.h"
 #include "tools/cli/options.h"
@@ -18,6 +19,7 @@
 #include "tools/system/interrupt.h"
 #include "tools/system/process.h"
 #include "tools/traces/inputs.h"
+#include "tools/traces/outputs.h"
 
 namespace snaptrace {
 namespace {
@@ -32,6 +34,7 @@ struct Settings {
   std::string output;
   std::string on_alert;
   Thresholds thresholds;
+  bool force = false;
   bool wait = false;
   bool all_runs = false;
 };
@@ -115,19 +118,20 @@ RecordFormat format_of(const Settings& settings) {
              : RecordFormat::kText;
 }
 
-Descriptor open_output(const std::string& path) {
-  Descriptor file(path.empty() || path == "-"
-                      ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                      : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file)
-    throw Error(fmt::format("cannot write {}: {}", path.empty() ? "the output" : path, std::strerror(errno)));
+Descriptor open_output(const std::string& path, bool force) {
+  if (!path.empty() && path != "-") {
+    require_replaceable(path, force);
+    return open_in_place(path);
+  }
+  Descriptor file(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  if (!file) throw Error(fmt::format("cannot write the output: {}", std::strerror(errno)));
   return file;
 }
 
 int track(const Settings& settings, const std::vector<std::string>& operands) {
   const std::unique_ptr<Source> source = open_source(settings, operands);
   require_other_file(settings.output, operands);
-  const Descriptor output = open_output(settings.output);
+  const Descriptor output = open_output(settings.output, settings.force);
   const RecordFormat format = format_of(settings);
   const bool alerts_are_seen =
       format == RecordFormat::kText && (settings.output.empty() || settings.output == "-");
@@ -184,6 +188,7 @@ Command track_command() {
            choice_option("--format", {"text", "csv", "jsonl"}, "Default: by the output's name, or text",
                          [&s](size_t index) { s.format = RecordFormat(index); }),
            text_option("-o,--output", "FILE", "Default: standard output", s.output),
+           force_option(s.force),
            threshold_option("--warn", "Alert when a GPU is this full. Default: 80%", s.thresholds.warning),
            threshold_option("--critical", "And again at this. Default: 95%", s.thresholds.critical),
            {"--growth", "TIME|off", "Alert when memory has grown steadily for this long. Default: 1m",
