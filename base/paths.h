@@ -42,9 +42,24 @@ inline bool is_library_path(std::string_view path) {
          std::ranges::any_of(kParts, [&](auto part) { return path.find(part) != path.npos; });
 }
 
+// Inductor names a file by a hash of its text: "c" and 51 digits of base 32. The name is what tells, since
+// TORCHINDUCTOR_CACHE_DIR can put the file anywhere, and a snapshot does not say where.
+inline bool is_inductor_name(std::string_view name) {
+  constexpr size_t kStemLength = 52;
+  return name.starts_with('c') && name.find('.') == kStemLength &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == kStemLength;
+}
+
 // Code that torch.compile or TensorFlow's autograph writes during the run, and never edits.
 inline bool is_compiler_output(std::string_view path) {
-  return path.find("/torchinductor_") != path.npos || base_name(path).starts_with("__autograph_generated_");
+  const std::string_view name = base_name(path);
+  return is_inductor_name(name) || path.find("/torchinductor_") != path.npos ||
+         path.starts_with("<eval_with_key") || name.starts_with("__autograph_generated_");
+}
+
+// True for a source file that was neither installed nor written by a compiler.
+inline bool is_users_path(std::string_view path) {
+  return !is_library_path(path) && !is_compiler_output(path);
 }
 
 // The library that holds PyTorch's caching allocator.

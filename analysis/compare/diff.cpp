@@ -38,7 +38,7 @@ std::set<std::string_view> own_files(const Profile& profile) {
       for (const Holder& holder : moment.holders) files.insert(holder.file);
     }
   }
-  std::erase_if(files, [](std::string_view path) { return !path.starts_with('/') || is_library_path(path); });
+  std::erase_if(files, [](std::string_view path) { return !path.starts_with('/') || !is_users_path(path); });
   return files;
 }
 

@@ -52,7 +52,7 @@ void watch_code(const void* call, const void* step) noexcept {
 
 void set_fact(const char* key, const char* value) noexcept { record_fact(key, value); }
 
-int is_users_file(const char* path) noexcept { return is_library_path(path) ? 0 : 1; }
+int is_users_file(const char* path) noexcept { return is_users_path(path) ? 1 : 0; }
 
 // Stores its text, as for a file that a stack names.
 void name_file(const char* path) noexcept {

@@ -87,8 +87,7 @@ SiteId Definitions::site(const Site& site) {
 FrameId Definitions::frame(FrameKind kind, std::string_view function, std::string_view path, uint64_t line) {
   const std::string portable = portable_path(path);
   const std::string_view file = portable;
-  if (kind == FrameKind::kPython && (file.starts_with('/') || file.find(":/") == 1) &&
-      !is_library_path(file) && !file.starts_with("/tmp/torchinductor_")) {
+  if (kind == FrameKind::kPython && (file.starts_with('/') || file.find(":/") == 1) && is_users_path(file)) {
     const std::string other = folder_ ? *folder_ + '/' : std::string(file);
     const std::string_view common(file.begin(), std::ranges::mismatch(file, other).in1);
     folder_ = common.substr(0, common.rfind('/'));

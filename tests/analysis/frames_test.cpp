@@ -63,6 +63,11 @@ TEST_CASE("the user's line is the innermost that is not a library's or a runtime
   CHECK(digest_of({{"init", "/build/nccl/init.cc", "/opt/nccl/libnccl.so.2"}, kMain}).own == "main");
   CHECK(digest_of({{"call", "/tmp/torchinductor_me/ab/cab.py"}, {"forward", "<eval_with_key>.3"}, kScript})
             .own == "step");
+  CHECK(
+      digest_of({{"call", "/job/cache/2x/c2xkq7ynb4mzt5w6hdr3vfjlo2agce7ipsu4yxk5bn6qwm3tzd7h.py"}, kScript})
+          .own == "step");
+  CHECK(digest_of({{"call", "/job/cache/compute_the_loss_of_each_token_and_then_sum_them_all.py"}, kScript})
+            .own == "call");
   CHECK(digest_of({}).own == "none");
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "analysis/frameworks/op_graph.h"
+#include "base/paths.h"
 #include "proto/torch_events.h"
 #include "tools/render/units.h"
 
@@ -75,7 +76,8 @@ std::vector<std::string> caveats(const Trace& trace) {
     all.emplace_back("--torch ops can move the peak slightly; --torch modules does not");
   all.insert(all.end(), trace.symbol_warnings.begin(), trace.symbol_warnings.end());
   for (const auto& [path, file] : trace.files) {
-    if (!file.changed) continue;
+    // Earlier releases took some generated files for edited ones.
+    if (!file.changed || is_compiler_output(path)) continue;
     all.push_back(fmt::format("{} was edited after the program started{}", path, effect_of_edit(file)));
   }
   return all;

@@ -74,7 +74,7 @@ PROGRAMS = {
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     folder = tmp_path_factory.mktemp("traced")
-    caches = {"TORCHINDUCTOR_CACHE_DIR": folder / "torchinductor_test", "TORCHINDUCTOR_COMPILE_THREADS": 1}
+    caches = {"TORCHINDUCTOR_CACHE_DIR": folder / "cache", "TORCHINDUCTOR_COMPILE_THREADS": 1}
     failing = {"fused": (COMPILES, {"SIMGPU_MEMORY": "200M"}, "aot_eager")}
     return jobs.run(folder, PROGRAMS | failing | {"inductor": (COMPILES, caches, "inductor")})
 
@@ -105,6 +105,15 @@ def test_compiled_code_has_the_line_and_the_operator(ran, backend):
     large = {(row["own"]["file"], row["own"]["line"]) for row in rows if row["bytes"] >= 256 << 20}
     assert large and large <= {(str(job.script), 8), (str(job.script), 9)}
     assert all(row["operator"] for row in rows if row["bytes"] >= 256 << 20)
+
+
+def test_generated_files_are_not_the_users_wherever_the_cache_is(ran):
+    job = ran["inductor"]
+    process = rig.snaptrace_json("report", job.trace, "--top", "0", "--all-frames")["processes"][0]
+    frames = [frame for row in rig.heap(process, "torch.cuda")["at_peak"] for frame in row["frames"]]
+    generated = [frame for frame in frames if (frame["file"] or "").startswith(f"{job.script.parent}/cache/")]
+    assert generated and not any(frame["user"] for frame in generated)
+    assert not any("edited" in warning for warning in process["warnings"])
 
 
 def test_advice_on_compiled_code(ran):
