@@ -2,6 +2,7 @@
 #include "analysis/job/runs.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 #include <tuple>
@@ -40,9 +41,16 @@ void drop_excerpts(std::vector<TraceEntry>& entries) {
   });
 }
 
+// Puts step_9 before step_10.
+struct NumbersInOrder {
+  bool operator()(const std::string& a, const std::string& b) const {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  }
+};
+
 // Newest first.
 std::vector<Run> group_runs(const std::vector<TraceEntry>& entries) {
-  std::map<std::string, Run> by_id;
+  std::map<std::string, Run, NumbersInOrder> by_id;
   for (const TraceEntry& entry : entries) {
     if (entry.readable) by_id[entry.header.run_id.empty() ? entry.path : entry.header.run_id].add(entry);
   }

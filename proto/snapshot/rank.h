@@ -12,7 +12,8 @@ struct NamedRank {
   std::string series;  // the path without that number, which the ranks of one dump share
 };
 
-// The number after "rank", or else one that counts from 0 among otherwise equal names in its folder.
+// The number after "rank"; or else its GPU's; or else one that counts from 0 among otherwise equal names in
+// its folder. A number after a word such as "step" or "epoch" is never one.
 std::optional<NamedRank> rank_in_name(const std::string& path);
 
 }  // namespace snaptrace::imported

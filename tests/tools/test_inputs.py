@@ -2,6 +2,7 @@
 
 import json
 import re
+import tarfile
 
 import pytest
 import rig
@@ -125,3 +126,12 @@ def test_a_closed_stderr_spoils_no_output(tmp_path):
     trace = w.write(tmp_path / "t.snaptrace")
     rig.run("sh", "-c", '"$0" view "$1" -o page.html 2>&-', rig.SNAPTRACE, trace, cwd=tmp_path)
     assert (tmp_path / "page.html").read_text().endswith("</html>\n")
+
+
+@pytest.mark.parametrize("folders", [("node0", "node1", "node2"), (".", ".", ".")])
+def test_a_tar_gives_all_traces_of_one_name(tmp_path, folders):
+    with tarfile.open(tmp_path / "job.tar", "w") as tar:
+        for rank, folder in enumerate(folders):
+            trace = tracefile.Writer(pid=rank + 1, rank=rank, world_size=3).write(tmp_path / "trace")
+            tar.add(trace, f"{folder}/python.snaptrace")
+    assert taken(tmp_path / "job.tar") == ([1, 2, 3], "")

@@ -1,10 +1,12 @@
 // Lists a folder's traces, and says which it took.
 #include "tools/traces/inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "analysis/job/runs.h"
@@ -59,20 +61,60 @@ void warn_of_newer_snapshots(const std::string& folder, const std::vector<TraceE
   }
 }
 
-std::vector<std::string> choose_in(const std::string& folder, bool all_runs, std::string_view more_advice) {
-  std::vector<TraceEntry> entries = list_folder(folder);
-  if (entries.empty()) {
-    throw Error(fmt::format(
-        "no traces (*{}) in {}, nor PyTorch snapshots (*.pickle); record one with: snaptrace run -- PROGRAM",
-        kTraceSuffix, folder == "." ? "the current folder" : folder));
+// Newest first. The folder may be a home or a data set, so the search is bounded.
+std::vector<std::string> subfolders_with_traces(const std::string& folder) {
+  constexpr int kMostDepth = 3;
+  constexpr size_t kMostEntries = 100'000;
+  std::map<std::string, fs::file_time_type> newest;
+  std::error_code error;
+  fs::recursive_directory_iterator at(folder, fs::directory_options::skip_permission_denied, error);
+  for (size_t seen = 0; !error && at != fs::end(at) && seen < kMostEntries; at.increment(error), ++seen) {
+    const std::string name = at->path().filename();
+    if (name.starts_with('.') || at.depth() == kMostDepth) at.disable_recursion_pending();
+    if (name.starts_with('.') || !(name.ends_with(kTraceSuffix) || has_snapshot_suffix(name))) continue;
+    std::error_code ignored;
+    const fs::file_time_type written = at->last_write_time(ignored);
+    fs::file_time_type& time =
+        newest.try_emplace(at->path().parent_path().lexically_normal(), written).first->second;
+    time = std::max(time, written);
   }
+  std::vector<std::string> folders;
+  for (const auto& [path, time] : newest) folders.push_back(path);
+  std::ranges::sort(folders, [&](const std::string& a, const std::string& b) {
+    return newest[a] != newest[b] ? newest[a] > newest[b] : strverscmp(a.c_str(), b.c_str()) > 0;
+  });
+  return folders;
+}
+
+// Subfolders may be steps, ranks or unrelated jobs, so the choice among them is the user's.
+std::string why_no_traces(const std::string& folder, const std::string& given) {
+  constexpr size_t kMostNamed = 5;
+  const std::string name = given == "." ? "the current folder" : given;
+  std::vector<std::string> below = subfolders_with_traces(folder);
+  if (below.empty()) {
+    return fmt::format(
+        "no traces (*{}) in {}, nor PyTorch snapshots (*.pickle); record one with: snaptrace run -- PROGRAM",
+        kTraceSuffix, name);
+  }
+  const size_t count = below.size();
+  below.resize(std::min(count, kMostNamed));
+  return fmt::format("{} has traces or snapshots only in {}; name the one to read{}: {}{}", name,
+                     count_text(count, "subfolder"), count > 1 ? " (newest first)" : "",
+                     fmt::join(below, ", "), count > kMostNamed ? ", ..." : "");
+}
+
+// `name` is the folder's own, or that of the pack which it came from.
+std::vector<std::string> choose_in(const std::string& folder, const std::string& name, bool all_runs,
+                                   std::string_view more_advice) {
+  std::vector<TraceEntry> entries = list_folder(folder);
+  if (entries.empty()) throw Error(why_no_traces(folder, name));
   warn_of_newer_snapshots(folder, entries);
   const size_t runs = all_runs ? 1 : keep_newest_run(entries);
   std::vector<std::string> paths(entries.size());
   std::ranges::transform(entries, paths.begin(), &TraceEntry::path);
   if (runs > 1) {
     warn(fmt::format("{} holds {} runs; taking the newest ({}). Name the files to take others{}",
-                     folder == "." ? "this folder" : folder, runs, count_text(paths.size(), "trace"),
+                     name == "." ? "this folder" : name, runs, count_text(paths.size(), "trace"),
                      more_advice));
   }
   return paths;
@@ -86,8 +128,9 @@ std::vector<std::string> choose(const std::vector<std::string>& paths, bool all_
   for (const std::string& given : paths) {
     std::error_code error;
     const std::string path = is_pack(given) && fs::is_regular_file(given, error) ? unpack(given) : given;
-    for (const std::string& trace : fs::is_directory(path, error) ? choose_in(path, all_runs, more_advice)
-                                                                  : std::vector<std::string>{path}) {
+    for (const std::string& trace : fs::is_directory(path, error)
+                                        ? choose_in(path, given, all_runs, more_advice)
+                                        : std::vector<std::string>{path}) {
       const fs::path real = fs::canonical(trace, error);
       if (error || seen.insert(real).second) traces.push_back(trace);
     }

@@ -35,18 +35,36 @@ std::string run_tar(const std::string& subject, std::vector<std::string> command
   throw Error(fmt::format("{}: {}", subject, text.substr(0, text.find('\n'))));
 }
 
+// A name for a trace that `folder` does not have yet: STEM, STEM-2, STEM-3 and so on.
+std::string unused_path(const std::filesystem::path& folder, const std::string& stem) {
+  for (size_t n = 1;; ++n) {
+    const std::filesystem::path path =
+        folder / fmt::format("{}{}{}", stem, n == 1 ? "" : fmt::format("-{}", n), kTraceSuffix);
+    if (std::error_code error; !exists(std::filesystem::symlink_status(path, error))) return path;
+  }
+}
+
+// Moves the traces under `tree` into `folder`, with those that tar has set aside as NAME.~1~.
+void gather_traces(const std::filesystem::path& tree, const std::filesystem::path& folder) {
+  std::set<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(tree)) {
+    if (is_regular_file(entry.symlink_status())) files.insert(entry.path());
+  }
+  for (const std::filesystem::path& file : files) {
+    const std::string name = file.filename();
+    const size_t suffix = name.rfind(kTraceSuffix);
+    if (suffix != name.npos) std::filesystem::rename(file, unused_path(folder, name.substr(0, suffix)));
+  }
+}
+
 }  // namespace
 
 size_t copy_traces(const std::vector<std::string>& paths, const std::filesystem::path& folder, bool source) {
-  std::set<std::string> names;
   const BatchOptions options{.symbolize = {.source = source, .user_requested = true}};
   const TraceWork work = [&](Trace& opened, const ProgressCallback&) {
     return [&, trace = std::make_shared<Trace>(std::move(opened))] {
       if (interrupt() != 0) throw Error("it was interrupted");
-      const std::string stem = std::filesystem::path(trace->path).stem();
-      std::string name = stem;
-      for (size_t n = 2; !names.insert(name).second; ++n) name = fmt::format("{}-{}", stem, n);
-      const std::string copy = folder / (name + std::string(kTraceSuffix));
+      const std::string copy = unused_path(folder, std::filesystem::path(trace->path).stem());
       write_trace(*trace, copy, source);
       if (trace->file.damaged())
         warn(fmt::format("{}: only what precedes its damage is copied", trace->path));
@@ -89,8 +107,15 @@ bool holds_only_traces(const std::string& path) {
 std::string unpack(const std::string& path) {
   static std::list<StagingFolder> unpacked;
   const std::filesystem::path& folder = unpacked.emplace_back(std::filesystem::temp_directory_path()).path();
-  run_tar(path, {"--no-same-owner", "--no-overwrite-dir", "-C", folder, "--wildcards", "--transform=s,.*/,,",
-                 "-xf", path, fmt::format("*{}", kTraceSuffix)});
+  // Traces of one name may lie in different folders of the archive, or have been added to it in turn.
+  const StagingFolder tree(folder);
+  run_tar(path, {"--no-same-owner", "--no-overwrite-dir", "--backup=numbered", "-C", tree.path(),
+                 "--wildcards", "-xf", path, fmt::format("*{}", kTraceSuffix)});
+  try {
+    gather_traces(tree.path(), folder);
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw Error(fmt::format("{}: {}", path, error.code().message()));
+  }
   packs.push_back(path);
   return folder;
 }

@@ -272,3 +272,55 @@ def test_a_folder_of_several_dumps_gives_all_ranks_of_the_last(tmp_path):
         (0, "step200.pickle"),
         (1, "step200.pickle"),
     ]
+
+
+def dump_all(folder, names):
+    """All have one date, as a copy may leave them."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        os.utime(save(folder / name, Allocator().work(1).snapshot()), (1e9, 1e9))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "steps", "gpus", "ranks"),
+    [
+        ("snapshot_step_{step}.pickle", range(3), [0], [None]),
+        ("Epoch-{step:03}.pkl", range(3), [0], [None]),
+        ("memIter{step}.pickle", range(11), [0], [None]),
+        ("mem_iteration={step}_gpu{gpu}.pickle", range(2), [1], [None]),
+        ("snap_step{step}_gpu{gpu}.pickle", range(2), range(4), [0, 1, 2, 3]),
+        ("cuda_{gpu}_pid7{gpu}1_it{step}.pickle", [5], [2, 3], [2, 3]),
+        ("epoch{step}_{gpu}.pickle", range(3), range(2), [0, 1]),
+        ("{gpu:06}_step_{step}.pickle", range(2), range(3), [0, 1, 2]),
+        ("split{gpu}_ep{step}.pickle", range(2), range(2), [0, 1]),
+    ],
+)
+def test_a_step_is_no_rank_and_a_gpu_is_no_older_run(tmp_path, pattern, steps, gpus, ranks):
+    dump_all(tmp_path, [pattern.format(step=step, gpu=gpu) for step in steps for gpu in gpus])
+    processes = rig.snaptrace_json("report", tmp_path)["processes"]
+    assert [(p["rank"], p["trace"]) for p in processes] == [
+        (rank, str(tmp_path / pattern.format(step=steps[-1], gpu=gpu))) for rank, gpu in zip(ranks, gpus)
+    ]
+
+
+@pytest.mark.parametrize("pattern", ["node{}_gpu{}.pickle", "node_rank_{}_local_rank_{}.pickle"])
+def test_the_gpus_of_several_nodes(tmp_path, pattern):
+    names = [pattern.format(node, gpu) for node in range(2) for gpu in range(3)]
+    dump_all(tmp_path, names)
+    processes = rig.snaptrace_json("report", tmp_path)["processes"]
+    assert [(p["rank"], os.path.basename(p["trace"])) for p in processes] == list(enumerate(names))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "memory_snapshot/iteration_{0}/rank{1}_memory_snapshot.pickle",
+        "step{0}/torch_memory_rank{1}_pid4{1}.pickle",
+    ],
+)
+def test_subfolders_are_named_newest_first(tmp_path, pattern):
+    dump_all(tmp_path, [pattern.format(step, rank) for step in (9, 10) for rank in (0, 1)])
+    newest, older = (os.path.dirname(tmp_path / pattern.format(step, 0)) for step in (10, 9))
+    message = rig.run(rig.SNAPTRACE, "ranks", tmp_path, status=1).stderr
+    assert f"{newest}, {older}" in message and "record one" not in message
+    assert [row["rank"] for row in rig.snaptrace_json("ranks", newest)["ranks"]] == [0, 1]
