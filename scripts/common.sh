@@ -7,6 +7,10 @@ cache=$(realpath -m "${SNAPTRACE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/snaptrac
 build=$(realpath -m "${SNAPTRACE_BUILD:-$root/build}")
 if [[ -n ${SNAPTRACE_CACHE:-} ]]; then export SNAPTRACE_CACHE=$cache; fi
 
+# The tests that another release of PyTorch has been known to break, as a pattern for ctest -R.
+# shellcheck disable=SC2034
+brief_torch_tests='^interpose/test_pytorch_(allocators|guest|reserved)|test_torch_tensors|test_late_start'
+
 say() { echo "${0##*/}: $*" >&2; }
 
 die() {

@@ -4,6 +4,9 @@
 
 #include <cuda.h>
 
+#include <optional>
+#include <string>
+
 #include "interpose/arch/returned.h"
 #include "interpose/hooks/call.h"
 
@@ -120,6 +123,7 @@ int8_t count_devices(Call&);
 void join_torch_allocator();
 void parse_settings(Call&, void* config, const char* const* settings);
 void parse_c_settings(Call&, void* config, const char* settings);
+void parse_optional_settings(Call&, void* config, const std::optional<std::string>* settings);
 
 // torch_hooks.cpp
 void set_host_allocator(Call&, int8_t device_type, void* allocator, uint8_t priority);

@@ -163,6 +163,10 @@ FRAMEWORK(_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig9parseArgsERKNSt7
       "AllocatorConfig::parseArgs", parse_settings, "tells the allocator's settings")
 FRAMEWORK(_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig9parseArgsEPKc,
       "AllocatorConfig::parseArgs", parse_c_settings, "tells the allocator's settings")
+FRAMEWORK(_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig9parseArgsERKSt8optionalINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEE,
+      "AllocatorConfig::parseArgs", parse_optional_settings, "tells the allocator's settings")
+FRAMEWORK(_ZN3c103hip19HIPCachingAllocator18HIPAllocatorConfig9parseArgsERKSt8optionalINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEE,
+      "AllocatorConfig::parseArgs", parse_optional_settings, "tells the allocator's settings")
 FRAMEWORK(_ZN2at16setHostAllocatorEN3c1010DeviceTypeEPNS_13HostAllocatorEh,
       "at::setHostAllocator", set_host_allocator, "`torch.pinned`")
 FRAMEWORK(_ZN2at4cuda23getCachingHostAllocatorEv,

@@ -269,6 +269,20 @@ void watch_allocator(const void* code) {
   wrap_virtual(native.release_pool, release_pool, real_release_pool);
 }
 
+// PyTorch 2.9 already has the shared parser, which reads PYTORCH_ALLOC_CONF, but its GPU allocator still goes
+// by one of its own, which does not.
+bool allocator_has_own_parser() {
+  const ErrnoKeeper keeper;
+  return find_anywhere(
+             "_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig9parseArgsERKSt8optionalINSt7__"
+             "cxx1112basic_stringIcSt11char_traitsIcESaIcEEEE")
+             .address ||
+         find_anywhere(
+             "_ZN3c103hip19HIPCachingAllocator18HIPAllocatorConfig9parseArgsERKSt8optionalINSt7__"
+             "cxx1112basic_stringIcSt11char_traitsIcESaIcEEEE")
+             .address;
+}
+
 }  // namespace
 
 // PyTorch asks this just before it sets its allocator up.
@@ -288,14 +302,22 @@ void join_torch_allocator() {
     attach_tracker(native.object);
 }
 
+// From PyTorch 2.10, one parser serves every kind of device.
 void parse_settings(Call& call, void* config, const char* const* settings) {
   call.direct<void>(config, settings);
-  torch_state::set_settings(*settings);
+  if (!allocator_has_own_parser()) torch_state::set_settings(*settings);
 }
 
+// Up to 2.7. That there are none is worth recording too, or a reader would go by the environment.
 void parse_c_settings(Call& call, void* config, const char* settings) {
   call.direct<void>(config, settings);
-  if (settings) torch_state::set_settings(settings);
+  torch_state::set_settings(settings ? settings : "");
+}
+
+// 2.8 and 2.9.
+void parse_optional_settings(Call& call, void* config, const std::optional<std::string>* settings) {
+  call.direct<void>(config, settings);
+  torch_state::set_settings(*settings ? std::string_view(**settings) : "");
 }
 
 [[gnu::hot]] void report_tensor(Call& call, Address block, int64_t bytes, size_t allocated, size_t reserved,

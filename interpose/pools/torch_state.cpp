@@ -2,6 +2,7 @@
 #include "interpose/pools/torch_state.h"
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "interpose/core/shared_state.h"
@@ -14,7 +15,7 @@ constexpr size_t kLongestSettings = 4096;
 
 struct Configuration {
   bool announced = false;
-  std::string settings;
+  std::optional<std::string> settings;
   std::map<int, double> fractions;
 };
 
@@ -38,8 +39,12 @@ void record_fraction(int device, double fraction) noexcept try {
 
 void set_settings(std::string_view settings) noexcept {
   const bool announced = with_state<Configuration>([&](Configuration& c) {
-    if (!c.announced && c.settings.size() < kLongestSettings)
-      c.settings.append(c.settings.empty() ? "" : ";").append(settings);
+    if (!c.settings) {
+      c.settings = settings;
+    } else if (!c.announced && c.settings->size() < kLongestSettings) {
+      // An empty text resets some settings, so it must not look like a stray semicolon.
+      c.settings->append(";").append(settings.empty() ? " " : settings);
+    }
     return c.announced;
   });
   if (announced) record_text(EventKind::kSettings, 0, settings);
@@ -64,7 +69,7 @@ void announce() noexcept {
     c.announced = true;
     return c;
   });
-  if (!known.settings.empty()) record_fact(kSettingsFact, known.settings);
+  if (known.settings) record_fact(kSettingsFact, *known.settings);
   for (const auto& [device, fraction] : known.fractions) record_fraction(device, fraction);
 }
 

@@ -9,8 +9,17 @@ from recording import HERE
 
 SCRIPT = HERE / "scripts/allocators.py"
 MIB = 1 << 20
-OLD = "torch-old" in rig.TORCH_PYTHON.parts
-recent_only = pytest.mark.skipif(OLD, reason="PyTorch 2.5 has no such feature")
+(TORCH,) = rig.TORCH_PYTHON.parents[1].glob("lib/*/site-packages/torch")
+
+
+def needs(name, *files):
+    """Skips a test on the older releases, whose files lack that name. The pinned one must have it."""
+    has_it = any(name.encode() in (TORCH / file).read_bytes() for file in files)
+    return pytest.mark.skipif(not has_it and "torch-old" in str(TORCH), reason=f"this PyTorch has no {name}")
+
+
+def needs_setting(name):
+    return needs(name, "lib/libc10.so", "lib/libc10_cuda.so")
 
 
 def record(folder, *arguments, conf="", memory="4G", **env):
@@ -39,7 +48,7 @@ def assert_equals_counters(folder, stats):
             "per_process_memory_fraction:0.9,graph_capture_record_stream_reuse:True,"
             "pinned_use_background_threads:True,pinned_reserve_segment_size_mb:16,pinned_max_round_threshold_mb:1,"
             "pinned_max_cached_size_mb:1",
-            marks=recent_only,
+            marks=needs_setting("pinned_max_cached_size_mb"),
         ),
     ],
 )
@@ -54,7 +63,9 @@ def test_settings(tmp_path, conf):
         ("refused_by_fraction", "backend:cudaMallocAsync", "4G", 1024 * MIB),
         ("refused_by_fraction", "", "4G", 1024 * MIB),
         ("refused", "backend:cudaMallocAsync", "1G", 0),
-        pytest.param("refused", "throw_on_cudamalloc_oom:True", "1G", 0, marks=recent_only),
+        pytest.param(
+            "refused", "throw_on_cudamalloc_oom:True", "1G", 0, marks=needs_setting("throw_on_cudamalloc_oom")
+        ),
     ],
 )
 def test_a_refusal_is_one_oom(tmp_path, scenario, conf, memory, limit):
@@ -67,7 +78,7 @@ def test_a_refusal_is_one_oom(tmp_path, scenario, conf, memory, limit):
     assert rig.line_of(SCRIPT, "# the refused request") in [frame["line"] for frame in oom["frames"]]
 
 
-@recent_only
+@needs("caching_allocator_enable", "cuda/memory.py")
 def test_a_leak_while_caching_is_off(tmp_path):
     stats = record(tmp_path, "caching_turned_off")
     assert_equals_counters(tmp_path, stats)
@@ -81,7 +92,7 @@ def test_each_release_reads_the_variable_that_turns_caching_off_in_its_own_way(t
     assert ("has caching turned off" in str(rig.report(tmp_path)["warnings"])) != cached
 
 
-@recent_only
+@needs("def use_count", "cuda/memory.py")  # MemPool was a prototype until then
 @pytest.mark.parametrize("function", ["cudaMalloc", "cudaMallocManaged"])
 def test_a_mempool_with_its_own_allocator(tmp_path, function):
     stats = record(tmp_path, "own_allocator", function)

@@ -42,7 +42,7 @@ def test_ranks_that_only_torch_distributed_knows(tmp_path):
     assert found == [(0, 2, 1), (1, 2, 2)]
 
 
-@pytest.mark.skipif("torch-old" in rig.TORCH_PYTHON.parts, reason="it has a PyTorch of its own")
+@pytest.mark.skipif("torch-old" in str(rig.TORCH_PYTHON), reason="it has a PyTorch of its own")
 def test_exact_figures_on_the_newest_python(tmp_path):
     script = shutil.copy(HERE / "scripts/train.py", tmp_path)
     peak, count, at_end = json.loads(run(tmp_path, rig.NEWEST_TORCH_PYTHON, script, "cuda").stdout)

@@ -179,3 +179,22 @@ second = torch.empty(1001, device="cuda")
     process = rig.report(tmp_path)
     assert peaks(rig.heap(process, "torch.cuda")) == (8192, None, 2 * MIB)
     assert ["tracker disagrees" in warning for warning in process["warnings"]] == [True]
+
+
+@pytest.mark.parametrize("variable", ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"])
+def test_the_settings_are_those_that_the_allocator_took(tmp_path, variable):
+    """Releases before 2.10 ignore the second variable, though 2.9 parses it for pinned memory."""
+    script = """
+import torch
+pinned = torch.empty(1000, pin_memory=True)
+block = torch.empty(65 << 20, dtype=torch.uint8, device="cuda")
+pinned = torch.empty(5000, pin_memory=True)
+print(torch.cuda.memory_allocated())
+"""
+    conf = "roundup_power2_divisions:2"
+    rounded = (
+        int(rig.record(tmp_path, rig.TORCH_PYTHON, "-c", script, env={variable: conf}).stdout) == 96 * MIB
+    )
+    assert rounded or variable == "PYTORCH_ALLOC_CONF"
+    answer = rig.snaptrace_json("whatif", tmp_path)
+    assert (answer["scenarios"][0]["conf"], answer["reproduced"]) == (conf if rounded else "", True)

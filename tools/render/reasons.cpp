@@ -11,7 +11,7 @@ namespace {
 std::string rounding_advice(const Trace& trace, const Reserved& reserved, const AllocatorSettings& settings) {
   if (trace.heaps[reserved.pool].name == heap_name::kTorchPinned) {
     return "PyTorch rounds each pinned block up to a power of two. Set "
-           "PYTORCH_ALLOC_CONF=pinned_max_round_threshold_mb:128 "
+           "PYTORCH_CUDA_ALLOC_CONF=pinned_max_round_threshold_mb:128 "
            "so that larger ones keep their size; where PyTorch has no such setting, pin in pieces whose "
            "sizes are powers of two.";
   }

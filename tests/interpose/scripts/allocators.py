@@ -61,6 +61,7 @@ def own_allocator(function):
     )
     kept.extend([tensor(64), allocate, release])
     allocator = torch._C._cuda_customAllocator(*(ctypes.cast(f, c_void_p).value for f in (allocate, release)))
+    kept.append(allocator)  # a MemPool of PyTorch 2.8 or 2.9 does not keep it alive
     pool = torch.cuda.MemPool(allocator)
     with torch.cuda.use_mem_pool(pool):
         tensor(1024)

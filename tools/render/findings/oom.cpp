@@ -28,8 +28,8 @@ std::string advise(const Subject& s, const OomEvidence& e) {
     case Cause::kMemoryFraction:
       return fmt::format(
           "The GPU had {} free, and PyTorch's own limit of {} refused this. Raise "
-          "set_per_process_memory_fraction, or per_process_memory_fraction in PYTORCH_ALLOC_CONF, or hold "
-          "less.",
+          "set_per_process_memory_fraction, or per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or "
+          "hold less.",
           size_text(e.device_free), size_text(e.limit));
     case Cause::kUnseen:
       return fmt::format(
