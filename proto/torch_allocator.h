@@ -24,8 +24,8 @@ struct AllocatorSettings {
   double garbage_collection_threshold = 0;
   double memory_fraction = 1;
 
-  // Takes text such as PYTORCH_CUDA_ALLOC_CONF holds, or several of them parted by semicolons. Returns what
-  // is wrong with the first setting that it could not take, or nothing.
+  // Takes text such as PYTORCH_CUDA_ALLOC_CONF holds. Returns why PyTorch would refuse it, or nothing. The
+  // settings that are in order are taken even so.
   std::string apply(std::string_view text);
 
   Bytes rounded(Bytes requested) const;
@@ -34,5 +34,11 @@ struct AllocatorSettings {
 
   bool operator==(const AllocatorSettings&) const = default;
 };
+
+// One text that has the effect of several that were given in turn. A trace parts those by semicolons.
+std::string settings_in_effect(std::string_view texts);
+
+// `text` with the settings of `more`, each in place of any that has its name.
+std::string with_settings(std::string_view text, std::string_view more);
 
 }  // namespace snaptrace

@@ -46,6 +46,14 @@ void add_leaks(Profile& profile, const Frames& frames, const std::vector<Leak>& 
   for (HeapProfile& row : profile.heaps) row.moments.push_back(by_heap[{row.heap.name, row.heap.device}]);
 }
 
+bool may_hide_leaks(const Trace& trace, const Profile& profile, Bytes limit) {
+  const bool trimmed = trace.overview.step != 0;
+  // A trim keeps each heap's peak, and a heap cannot have leaked more than it ever held.
+  return trimmed && std::ranges::any_of(profile.heaps, [&](const HeapProfile& row) {
+           return row.moments[kPeakMoment].bytes > limit;
+         });
+}
+
 Judgement judge(const std::vector<Profile>& processes, const std::vector<Profile>& baseline,
                 const Budgets& budgets) {
   static const Profile kNone;

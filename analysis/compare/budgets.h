@@ -27,6 +27,9 @@ inline constexpr size_t kLeakMoment = 1;
 // Gives each heap its kLeakMoment.
 void add_leaks(Profile& profile, const Frames& frames, const std::vector<Leak>& leaks);
 
+// Whether events that the size cap has dropped could hide leaks of more than `limit` in one of its heaps.
+bool may_hide_leaks(const Trace& trace, const Profile& profile, Bytes limit);
+
 // One budget, held against one heap. It points into the profiles.
 struct Verdict {
   enum class Kind { kPeak, kLeak, kBaseline };

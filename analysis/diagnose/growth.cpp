@@ -278,7 +278,11 @@ class GrowthTest {
     const double iterations = std::max(iterations_between(from, to), 1.0);
     // The marks stop short of the last allocation.
     const double rest = (end_ + 1 - to.iteration) / iterations;
-    const Usage& base = curve_.points.front().low->held;
+    // What it held when the events begin had piled up in the same way. An excerpt is about its own stretch.
+    const Usage& earlier = curve_.points.front().low->held;
+    const Usage base = c_.trace.header.excerpt ? earlier : Usage{};
+    const double earlier_iterations =
+        bytes > 0 ? as_real(earlier.bytes - base.bytes) * iterations / bytes : 0;
     const Usage& top = to.low->held;
     const double blocks = static_cast<double>(top.count) - static_cast<double>(from.low->held.count);
     Usage held{std::min(top.bytes + Bytes{as_whole(rest * bytes)}, call_site_.most.bytes),
@@ -293,7 +297,7 @@ class GrowthTest {
             .growing = true,
             .by_size = by_size_,
             .ended = has_ended(),
-            .iterations = as_whole(end_ + 1),
+            .iterations = as_whole(end_ + 1 + earlier_iterations),
             .per_iteration = bytes / iterations,
             .per_second = bytes / seconds};
   }

@@ -39,7 +39,16 @@ class Judge {
     check_ = check_model(history, replayer);
     // Edited sizes do not fit the segments that were there, so every replay starts afresh.
     history_.old_segments.clear();
-    baseline_ = Replayer(trace, history_, check_.ties, since_).run({.memory = Bytes{}});
+    history_.earlier = {};
+    const Replayer afresh(trace, history_, check_.ties, since_);
+    baseline_ = afresh.run({.memory = Bytes{}});
+    if (history.old_addresses.empty()) return;
+    if (!history.died) {
+      old_holes_ = excess(history.record.peak_reserved, baseline_.peak_reserved);
+    } else if (history.capacity != Bytes{}) {
+      needed_ = std::max(replayer.smallest_memory({}), history.capacity + kSmallSegment);
+      old_holes_ = std::min(excess(*needed_, afresh.smallest_memory({})), excess(history.capacity, {1}));
+    }
   }
 
   bool died() const { return history_.died; }
@@ -61,14 +70,14 @@ class Judge {
         (kind == FixKind::kSetting || (kind >= FixKind::kSharePool && kind <= FixKind::kWaitStream));
     const Replayer replayer(trace_, edited, check_.ties, since_);
     const Outcome unlimited = replayer.run({scenario.conf, Bytes{}}, kCurvePoints);
-    const Outcome there =
-        replayer.run({scenario.conf, history_.capacity == Bytes{} ? std::optional(baseline_.peak_allocated)
-                                                                  : history_.capacity});
+    const Bytes holes = old_holes_under(scenario.conf);
+    const Bytes memory = history_.capacity == Bytes{} ? baseline_.peak_allocated : history_.capacity;
+    const Outcome there = replayer.run({scenario.conf, history_.died ? memory - holes : memory});
     fix.fits = !history_.died || there.fits;
     fix.saves = !fix.of_reserved ? excess(baseline_.peak_allocated, unlimited.peak_allocated)
-                : history_.died  ? excess(needed(), replayer.smallest_memory(scenario.conf))
+                : history_.died  ? excess(needed(), replayer.smallest_memory(scenario.conf) + holes)
                                  : excess(history_.record.peak_reserved,
-                                         there.fits ? there.peak_reserved : Bytes{UINT64_MAX});
+                                         there.fits ? there.peak_reserved + holes : Bytes{UINT64_MAX});
     // An earlier moment may have come as high, and passed.
     if (history_.died && fix.fits && !fix.of_reserved && unlimited.at_failure != Bytes{})
       fix.saves = std::max(fix.saves, excess(baseline_.at_failure, unlimited.at_failure));
@@ -83,6 +92,16 @@ class Judge {
   }
 
  private:
+  // Only a change to expandable segments is known to do away with them.
+  Bytes old_holes_under(const std::optional<std::string>& conf) const {
+    const auto expands = [](std::string_view text) {
+      AllocatorSettings settings;
+      settings.apply(text);
+      return settings.expandable_segments;
+    };
+    return conf && expands(*conf) && !expands(history_.settings) ? Bytes{} : old_holes_;
+  }
+
   Bytes needed() const {
     if (!needed_) needed_ = Replayer(trace_, history_, check_.ties, since_).smallest_memory({});
     return std::max(needed_.value_or(Bytes{}), history_.capacity + kSmallSegment);
@@ -93,6 +112,8 @@ class Judge {
   Tick since_;
   ModelCheck check_;
   Outcome baseline_;
+  // Starting afresh in mid-run packs the old blocks, which alone saves this much. No fix gets credit for it.
+  Bytes old_holes_;
   mutable std::optional<Bytes> needed_;
 };
 
@@ -235,6 +256,8 @@ void FixContext::propose_scaling(Edit edit, const Test& test, double factor) {
 }
 
 std::vector<Fix> find_fixes(Trace& trace, const Frames& frames, const FixRequest& request) {
+  // The events that the trace still has would tell of another peak.
+  if (request.at.events < Replay(trace).start().events) return {};
   const uint64_t from =
       request.at.events - std::min(request.at.events, request.failure ? kWindowEvents : kWindowEvents / 2);
   const History history = read_history(trace, frames, request.pool,

@@ -131,6 +131,11 @@ void stop_piling(History& edited, const Pile& pile, const std::vector<const Tens
   for (size_t k = 0; k + pile.each < pile.lives.size(); ++k) {
     Life& life = edited.lives[pile.lives[k]];
     const Tick next = edited.lives[pile.lives[k + pile.each]].born;
+    // Both are from before the history begins, and with the fix the older would not have lasted until then.
+    if (next == life.born) {
+      life.requested = way == Way::kView ? viewed : Bytes{};
+      continue;
+    }
     Life clone = life;
     life.end_at(way == Way::kGraph ? next - 1 : next + 1);
     clone.born = life.freed;

@@ -116,10 +116,11 @@ bool is_tracked(const Trace& trace, HeapId pool) {
 }
 
 std::string settings_text(const Trace& trace) {
-  if (const auto fact = trace.facts.find(kSettingsFact); fact != trace.facts.end()) return fact->second;
+  if (const auto fact = trace.facts.find(kSettingsFact); fact != trace.facts.end())
+    return settings_in_effect(fact->second);
   for (const char* name : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
     for (const auto& [key, value] : trace.header.environment) {
-      if (key == name) return value;
+      if (key == name) return settings_in_effect(value);
     }
   }
   return {};

@@ -26,7 +26,12 @@ class HistoryReader : public LedgerObserver {
         parent_(trace_.heaps[out.pool].parent) {
     trace_.heaps.for_each([&](HeapId id, const Heap&) { has_tensors_.add(holds_tensors(trace_, id)); });
     caches_.grow_to(trace_.sites.size());
-    if (state_.heaps.contains(out.pool) && state_.heaps[out.pool].reserved != Bytes{}) begin_late();
+    if (!state_.heaps.contains(out.pool)) return;
+    const HeapTotals& pool = state_.heaps[out.pool];
+    most_taken_ = state_.heaps[parent_].peak;
+    out.earlier = {pool.peak, pool.peak_reserved, excess(most_taken_, pool.peak_reserved)};
+    if (pool.peak_reserved != Bytes{}) begin_late();
+    note_outside();
   }
 
   void allocated(const Block& block, const Event& /*cause*/) override {
@@ -148,7 +153,10 @@ class HistoryReader : public LedgerObserver {
   void other_change(const Site& site, History::Call::Kind for_pool) {
     if (site.space == Space::kMempool && trace_.heaps[site.heap].device == trace_.heaps[out_.pool].device)
       out_.calls.push_back({now(), for_pool, site.mempool});
-    if (site.heap != parent_ || site.pool == out_.pool) return;
+    if (site.heap == parent_ && site.pool != out_.pool) note_outside();
+  }
+
+  void note_outside() {
     const Bytes outside = excess(state_.heaps[parent_].live.bytes, state_.heaps[out_.pool].reserved);
     out_.calls.push_back({.at = now(), .kind = History::Call::Kind::kOutside, .outside = outside});
   }

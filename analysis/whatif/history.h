@@ -64,6 +64,12 @@ struct History {
     uint64_t addresses = 0;                            // a hash of those of the blocks
     Bytes peak_reserved;
   };
+  // All that is known of the run before the history begins.
+  struct Earlier {
+    Bytes peak;
+    Bytes peak_reserved;
+    Bytes outside;  // at least so much was beside the pool at the process's peak
+  };
   // Why no replay can be exact.
   enum class Lack { kNone, kTracker, kStart, kEmptyCacheCalls };
 
@@ -76,6 +82,7 @@ struct History {
   std::vector<Tick> backward_begins;
   std::vector<Tick> optimizer_ends;
   Record record;
+  Earlier earlier;
   Lack lack{};
 
   std::string settings;

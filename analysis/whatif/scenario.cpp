@@ -5,19 +5,6 @@
 
 namespace snaptrace {
 
-namespace {
-
-// In place of any that has its name, whose value may be a list in brackets.
-std::string with_setting(std::string conf, std::string_view setting) {
-  const size_t start = conf.find(setting.substr(0, setting.find(':')));
-  if (start == conf.npos) return (conf.empty() ? conf : conf + ',').append(setting);
-  const size_t stop = conf.find_first_of(",[", start);
-  const size_t end = stop != conf.npos && conf[stop] == '[' ? conf.find(',', conf.find(']', stop)) : stop;
-  return conf.replace(start, end - start, setting);
-}
-
-}  // namespace
-
 class Replayer::Run {
  public:
   Run(const Replayer& replayer, const Scenario& scenario, size_t curve_points)
@@ -29,10 +16,15 @@ class Replayer::Run {
         memory_(scenario.memory.value_or(history_.capacity)),
         stride_(curve_points == 0 ? 0 : history_.lives.size() / curve_points + 1) {
     model_.settings.apply(scenario.conf.value_or(history_.settings));
-    set_outside({});
     if (memory_ != Bytes{}) model_.limit = Bytes{as_whole(as_real(memory_) * fraction())};
     if (!scenario.conf && !scenario.memory && history_.limit != Bytes{}) model_.limit = history_.limit;
     if (model_.limit == memory_) model_.limit = {};
+    // What came before the history cannot be replayed, but under any settings its tensors had to fit.
+    const History::Earlier& earlier = history_.earlier;
+    set_outside(earlier.outside);
+    out_.fits =
+        model_.has_room(earlier.peak.value) && (model_.limit == Bytes{} || earlier.peak <= model_.limit);
+    set_outside({});
     if (!model_.settings.expandable_segments) restore();
   }
 
@@ -73,7 +65,7 @@ class Replayer::Run {
         allocated_ += model_.size_of(blocks_[segment.blocks[i].life] = ids[i]);
     }
     out_.peak_reserved = reserved_ = model_.reserved();
-    out_.fits = model_.has_room(0);
+    out_.fits = out_.fits && model_.has_room(0);
   }
 
   bool allocate(uint32_t index) {
@@ -201,17 +193,16 @@ ModelCheck check_model(const History& history, Replayer& replayer) {
 
 std::vector<std::string> usual_candidates(const History& history) {
   AllocatorSettings recorded;
-  recorded.apply(history.settings);
-  const std::string own = history.settings.substr(history.settings.rfind(';') + 1);
+  const std::string own_problem = recorded.apply(history.settings);
   std::vector<std::string> candidates;
   if (recorded != AllocatorSettings{}) candidates.emplace_back();
   for (const std::string_view setting :
        {"expandable_segments:True", "roundup_power2_divisions:4", "roundup_power2_divisions:16",
         "max_split_size_mb:128", "max_split_size_mb:512"}) {
-    const std::string conf = with_setting(own, setting);
+    const std::string conf = with_settings(history.settings, setting);
     AllocatorSettings settings;
-    settings.apply(conf);
-    if (settings != recorded) candidates.push_back(conf);
+    // The run's own settings may rule one out, as a large segment does a smaller max_split_size_mb.
+    if (settings.apply(conf) == own_problem && settings != recorded) candidates.push_back(conf);
   }
   return candidates;
 }

@@ -7,15 +7,28 @@
 #include "base/cores.h"
 
 namespace snaptrace {
+namespace {
+
+// A setting is taken to save no more before the history begins than it does afterwards.
+void allow_for_earlier(const History& history, Bytes memory, WhatIf::Row& row) {
+  const History::Earlier& earlier = history.earlier;
+  const Bytes higher_by = excess(earlier.peak_reserved, history.record.peak_reserved);
+  row.peak_reserved = std::max(row.peak_reserved + higher_by, earlier.peak);
+  const bool too_high = memory != Bytes{} && row.peak_reserved + earlier.outside + history.overhead > memory;
+  if (row.fits == true && higher_by != Bytes{} && too_high) row.fits.reset();
+}
+
+}  // namespace
 
 WhatIf what_if(const Trace& trace, History& history, std::vector<std::string> confs,
                std::optional<Bytes> memory, std::optional<Bytes> overhead) {
   Replayer replayer(trace, history, {}, history.since());
   WhatIf result{history.pool,
                 history.settings,
-                history.record.peak_reserved,
+                std::max(history.record.peak_reserved, history.earlier.peak_reserved),
                 memory.value_or(history.capacity),
                 history.died,
+                history.earlier.peak,
                 check_model(history, replayer)};
   history.overhead = overhead.value_or(history.overhead);
   result.rows.push_back({{std::nullopt, memory}});
@@ -28,6 +41,7 @@ WhatIf what_if(const Trace& trace, History& history, std::vector<std::string> co
       const Outcome outcome = replayer.run(row.scenario);
       row.fits = outcome.fits;
       row.peak_reserved = outcome.peak_reserved;
+      allow_for_earlier(history, result.memory, row);
       row.smallest_memory = replayer.smallest_memory(row.scenario.conf, &outcome);
     }
   };
@@ -36,7 +50,7 @@ WhatIf what_if(const Trace& trace, History& history, std::vector<std::string> co
   for (std::future<void>& worker : workers) worker.get();
   for (WhatIf::Row& row : result.rows) {
     const WhatIf::Row& first = result.rows[0];
-    const bool whole = first.fits && row.fits;
+    const bool whole = first.fits == true && row.fits == true;
     row.saves = static_cast<int64_t>(
         (whole ? first.peak_reserved - row.peak_reserved : first.smallest_memory - row.smallest_memory)
             .value);

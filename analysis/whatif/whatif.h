@@ -10,7 +10,7 @@ namespace snaptrace {
 struct WhatIf {
   struct Row {
     Scenario scenario;
-    bool fits = false;
+    std::optional<bool> fits;  // none if that turns on a part of the run which the trace has lost
     Bytes peak_reserved;
     Bytes smallest_memory;
     int64_t saves = 0;  // of the peak; where either does not fit, of the smallest memory
@@ -21,6 +21,7 @@ struct WhatIf {
   Bytes recorded_peak;
   Bytes memory;  // zero if it is not known
   bool died = false;
+  Bytes earlier_peak;  // of tensors, before the history begins
   ModelCheck check;
   std::vector<Row> rows;  // the first is with the run's own settings
 };

@@ -70,7 +70,7 @@ class Converter {
     imported::Contents contents = imported::read_contents(pickle);
     sources_ = contents.sources;
     AllocatorSettings settings;
-    settings.apply(contents.settings.value_or(""));
+    settings.apply(settings_in_effect(contents.settings.value_or("")));
     define_fact(definitions_.message(), kTrackedFact, "1");
     if (contents.settings) define_fact(definitions_.message(), kSettingsFact, *contents.settings);
     for (auto& [device, of_device] : contents.devices) {

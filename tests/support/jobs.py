@@ -28,8 +28,11 @@ class Job:
         return " ".join(rig.run(rig.SNAPTRACE, command, self.trace, *arguments, status=None).stdout.split())
 
 
-def run(folder, programs, imports=(), traced=True, python=rig.TORCH_PYTHON):
-    """`programs` has, by name: a path or source text, its environment, and then its arguments."""
+def run(folder, programs, imports=(), traced=True, python=rig.TORCH_PYTHON, settings=None):
+    """`programs` has, by name: a path or source text, its environment, and then its arguments.
+
+    `settings` are variables for the recorder, which reads them before the programs are forked.
+    """
     jobs = []
     for name, (script, env, *arguments) in programs.items():
         if isinstance(script, str):
@@ -42,7 +45,7 @@ def run(folder, programs, imports=(), traced=True, python=rig.TORCH_PYTHON):
     recorder = (rig.SNAPTRACE, "run", "-q", "-o", folder, "--") if traced else ()
     (folder / "jobs.json").write_text(json.dumps(jobs))
     command = *recorder, rig.SIMGPU, python, FORK_EACH, "jobs.json", *imports
-    env = {"HF_HUB_OFFLINE": 1, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1}
+    env = {"HF_HUB_OFFLINE": 1, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1} | (settings or {})
     children = json.loads(rig.run(*command, env=env, cwd=folder, timeout=800).stdout.splitlines()[-1])
     done = {}
     for name, job, child in zip(programs, jobs, children):

@@ -67,7 +67,16 @@ std::vector<Profile> read_processes(const std::vector<std::string>& paths, const
     if (s.budgets.leak && lacks_python_frames(trace))
       profile.doubts.emplace_back(
           "leaks cannot be found without the frames of its Python, which snaptrace does not know");
-    return [&profiles, profile = std::move(profile)]() mutable { profiles.push_back(std::move(profile)); };
+    if (s.budgets.leak && may_hide_leaks(trace, profile, *s.budgets.leak))
+      profile.doubts.emplace_back(
+          "incomplete: its early events were dropped, so a leak that is slow or has stopped may be missed; "
+          "record a shorter run, or raise SNAPTRACE_MAX_SIZE");
+    const bool partial_snapshot = !trace.header.snapshot.empty() && Replay(trace).start().events > 0;
+    return [&profiles, partial_snapshot, profile = std::move(profile)]() mutable {
+      if (partial_snapshot)
+        warn(profile.path + ": its history begins in mid-run, and earlier peaks are not checked");
+      profiles.push_back(std::move(profile));
+    };
   });
   return profiles;
 }

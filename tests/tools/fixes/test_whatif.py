@@ -1,5 +1,6 @@
 """`whatif` against real reruns under each setting."""
 
+import json
 from pathlib import Path
 
 import jobs
@@ -100,3 +101,61 @@ def test_of_a_run_that_died_it_speaks_only_of_the_failed_request(tmp_path):
 )
 def test_a_mistyped_option_is_named(recorded, arguments, message):
     assert message in rig.run(rig.SNAPTRACE, "whatif", recorded["a"].trace, *arguments, status=1).stderr
+
+
+# Each in a process of its own, since some settings outlast the next text.
+ASKS_PYTORCH = """
+import json, os, sys, torch
+def takes(conf):
+    if os.fork() == 0:
+        try:
+            torch.cuda.memory._set_allocator_settings(conf)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.wait()[1] == 0
+print(json.dumps({conf: takes(conf) for conf in sys.argv[1:]}))
+"""
+KEYS = """expandable_segments max_split_size_mb max_non_split_rounding_mb large_segment_size_mb
+garbage_collection_threshold per_process_memory_fraction roundup_power2_divisions backend
+pinned_num_register_threads pinned_reserve_segment_size_mb pinned_max_round_threshold_mb
+pinned_use_cuda_host_register release_lock_on_cudamalloc throw_on_cudamalloc_oom pinned_nothing""".split()
+VALUES = ["True", "true", "0", "1", "0.5", "1.5", "10", "16", "20", "256", "128MB", "native", ""]
+TEXTS = [
+    "max_split_size_mb:128;expandable_segments:True",
+    "expandable_segments:True;max_split_size_mb:128",
+    " expandable_segments : True , max_split_size_mb:128,",
+    ",expandable_segments:True",
+    "expandable_segments=True",
+    "EXPANDABLE_SEGMENTS:True",
+    "max_split_size_mb:16,large_segment_size_mb:12",
+    "max_split_size_mb:32,large_segment_size_mb:64",
+    *(f"roundup_power2_divisions:{v}" for v in ("[64:0,>:4]", "[64:3]", "[48:2]", "[64:2", "[64]", "[]")),
+]
+
+
+def pytorch_takes(confs):
+    return json.loads(rig.run(rig.SIMGPU, rig.TORCH_PYTHON, "-c", ASKS_PYTORCH, *confs).stdout)
+
+
+@pytest.mark.skipif("torch-old" in str(rig.TORCH_PYTHON), reason="older releases have fewer settings")
+def test_it_takes_the_settings_that_pytorch_takes(tmp_path):
+    def takes(conf):
+        # The settings are read before the trace is looked for.
+        return "no traces" in rig.run(rig.SNAPTRACE, "whatif", tmp_path, f"--conf={conf}", status=1).stderr
+
+    confs = [f"{key}:{value}" for key in KEYS for value in VALUES] + TEXTS
+    expected = pytorch_takes(confs)
+    assert set(expected.values()) == {True, False}
+    assert {conf: takes(conf) for conf in confs} == expected
+
+
+def test_settings_given_in_turn_are_printed_as_one_text_that_pytorch_takes(tmp_path):
+    second = "import torch\ntorch.cuda.memory._set_allocator_settings('roundup_power2_divisions:2')\n"
+    script = second + SCRIPT.read_text()
+    first = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True,max_split_size_mb:64"}
+    answer = whatif(jobs.run(tmp_path, {"job": (script, first, "lengths")})["job"])
+    confs = [row["conf"] for row in answer["scenarios"]]
+    assert answer["reproduced"] and confs[0] == "expandable_segments:True,roundup_power2_divisions:2"
+    assert "expandable_segments:True,roundup_power2_divisions:4" in confs
+    assert all(pytorch_takes(confs).values())

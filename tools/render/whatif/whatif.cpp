@@ -17,6 +17,11 @@ std::string scenario_name(const WhatIf::Row& row) {
   return row.scenario.conf->empty() ? "PyTorch's defaults" : shortened(*row.scenario.conf, 200);
 }
 
+const char* fits_text(const WhatIf::Row& row) {
+  if (!row.fits) return "?";
+  return *row.fits ? "yes" : "no";
+}
+
 std::vector<std::string> doubts_of(const WhatIf& answer) {
   using Lack = History::Lack;
   std::vector<std::string> all;
@@ -27,6 +32,15 @@ std::vector<std::string> doubts_of(const WhatIf& answer) {
   if (answer.check.lack == Lack::kStart)
     all.emplace_back(
         "These are estimates: the history begins in mid-run, so what came before cannot be replayed.");
+  if (answer.earlier_peak != Bytes{}) {
+    all.push_back(fmt::format("Tensors had held {} before the history begins, so no smaller GPU fits.",
+                              size_text(answer.earlier_peak)));
+  }
+  if (std::ranges::any_of(answer.rows, [](const WhatIf::Row& row) { return !row.fits; })) {
+    all.emplace_back(
+        "\"?\" means that the events which would tell were dropped. Record again with a larger "
+        "SNAPTRACE_MAX_SIZE.");
+  }
   if (answer.check.lack == Lack::kEmptyCacheCalls)
     all.emplace_back(
         "These are estimates: a snapshot lacks the calls of empty_cache(), so they were inferred from the "
@@ -58,7 +72,7 @@ std::string whatif_text(const Trace& trace, const WhatIf& answer, const Style& s
     const std::string own = row.scenario.conf || answer.recorded_conf.empty()
                                 ? ""
                                 : fmt::format(" ({})", shortened(answer.recorded_conf, 100));
-    out += fmt::format(kColumns, size_text(row.peak_reserved), saves, row.fits ? "yes" : "no",
+    out += fmt::format(kColumns, size_text(row.peak_reserved), saves, fits_text(row),
                        size_text(row.smallest_memory), scenario_name(row) + own) +
            '\n';
   }
@@ -74,7 +88,7 @@ std::string whatif_json_members(const Trace& trace, const WhatIf& answer) {
                 {"conf", row.scenario.conf.value_or(answer.recorded_conf)},
                 {"peak_reserved_bytes", row.peak_reserved},
                 {"saves_bytes", row.saves},
-                {"fits", row.fits},
+                {"fits", row.fits ? Json(*row.fits) : Json()},
                 {"smallest_memory_bytes", row.smallest_memory},
                 {"basis", answer.check.is_exact() ? "replayed" : "estimated"}};
   };
