@@ -60,7 +60,7 @@ typedef struct snaptrace_api {
   /* module_end, and the annotations of that end and of an output, if not 0: foreign calls are dear. */
   void (*module_return)(const char* name, uint64_t output, const char* type);
 
-  /* Records what keeps each live PyTorch tensor, and waits for that. Needs the Python helper. */
+  /* Records what keeps each live PyTorch tensor, and waits for that. */
   void (*find_keepers)(void);
 } snaptrace_api;
 

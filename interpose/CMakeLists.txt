@@ -8,6 +8,13 @@ add_custom_command(OUTPUT exports.map
           -o exports.map
   DEPENDS exports.map.in hooks/table.inc)
 
+# The recorder has this file built in, so that it needs no path to start the helper.
+set(boot_file ${PROJECT_SOURCE_DIR}/python/snaptrace/_boot.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${boot_file})
+file(READ ${boot_file} boot_source)
+file(CONFIGURE OUTPUT boot_source.inc CONTENT "R\"python(@boot_source@)python\"\n" @ONLY)
+include_directories(${CMAKE_CURRENT_BINARY_DIR})
+
 file(GLOB hook_files CONFIGURE_DEPENDS hooks/*.cpp */*_hooks.cpp)
 file(GLOB other_files CONFIGURE_DEPENDS */*.cpp)
 list(REMOVE_ITEM other_files ${hook_files})

@@ -1,5 +1,5 @@
 # Writing needs no libprotobuf, so that the recorder can link it.
-add_library(proto_write STATIC format.cpp shared_ring.cpp write/encode.cpp)
+add_library(proto_write STATIC format.cpp keeper_path.cpp shared_ring.cpp write/encode.cpp)
 target_include_directories(proto_write SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE})
 target_link_libraries(proto_write PUBLIC base ledger ${ZSTD_STATIC})
 if(SNAPTRACE_RECORDER_ONLY)

@@ -4,19 +4,16 @@
 #include <algorithm>
 
 #include "base/secrets.h"
+#include "proto/keeper_path.h"
 
 namespace snaptrace {
 namespace {
 
 // The size of the string or the integer with which the text begins; zero if it begins with neither.
 size_t subscript_size(std::string_view text) {
-  if (!text.starts_with('"')) {
-    const size_t end = text.find_first_not_of("-0123456789");
-    return end != text.npos && text[end] == ']' ? end : 0;
-  }
-  size_t end = 1;
-  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
-  return std::min(end + 1, text.size());
+  if (text.starts_with('"')) return quoted_size(text);
+  const size_t end = text.find_first_not_of("-0123456789");
+  return end != text.npos && text[end] == ']' ? end : 0;
 }
 
 template <typename Replace>
@@ -37,7 +34,7 @@ std::string replace_subscripts(std::string_view text, Replace replace) {
   std::string out;
   for (size_t field = 0; !text.empty(); ++field) {
     const std::string_view part = text.substr(0, std::min(text.find('\t'), text.size() - 1) + 1);
-    if (field == 0 || field == kSecondPathField) {
+    if ((field == 0 || field == kSecondPathField) && !part.starts_with(kEdgeMark)) {
       append_path(out, part, replace);
     } else {
       out += part;
@@ -47,9 +44,25 @@ std::string replace_subscripts(std::string_view text, Replace replace) {
   return out;
 }
 
+std::string edges_without_keys(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const std::string_view field = text.substr(0, text.find('\t'));
+    KeeperPath path = field.starts_with(kEdgeMark) ? decode_path(field) : KeeperPath();
+    for (KeeperEdge& edge : path) {
+      if (edge.kind == KeeperEdge::Kind::kKey)
+        edge = {KeeperEdge::Kind::kItems, "", "", edge.length, edge.bound};
+    }
+    out.append(path.empty() ? std::string(field) : encode_path(path)).append(text.substr(field.size(), 1));
+    text.remove_prefix(std::min(text.size(), field.size() + 1));
+  }
+  return out;
+}
+
 }  // namespace
 
 std::string without_keys(std::string_view text) {
+  if (text.starts_with(kEdgeMark)) return edges_without_keys(text);
   // The text does not tell a list's index from an integer key. A small number gives nothing away, and is most
   // often a layer or a tuple's position; a larger one may be somebody's id.
   constexpr size_t kMostIndexDigits = 3;

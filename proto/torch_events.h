@@ -1,4 +1,4 @@
-// The annotations that the PyTorch helper writes; python/snaptrace/torch/events.py is the writing side.
+// The annotations that the PyTorch helper writes, in interpose/labels/ and interpose/keepers/.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,4 @@
-// Reads the text that python/snaptrace/torch/keepers/walk.py writes.
+// Reads the text that interpose/keepers/annotations.cpp writes.
 #include "analysis/stacks/keeper.h"
 
 #include <algorithm>
@@ -13,33 +13,45 @@ namespace snaptrace {
 Keeper Keeper::parse(std::string_view text) {
   const auto field = [&](size_t index) { return std::string(text_field(text, index)); };
   const auto* scope = std::ranges::find(kScopeNames, field(1));
-  Keeper keeper{.path = field(0),
-                .scope = scope == kScopeNames.end() ? Scope::kUnknown : Scope(scope - kScopeNames.begin()),
+  Keeper keeper{.scope = scope == kScopeNames.end() ? Scope::kUnknown : Scope(scope - kScopeNames.begin()),
                 .file = field(2),
                 .function = field(3),
-                .also = field(5),
-                .view = field(6) == "view"};
+                .view = field(6) == "view",
+                .edges = decode_path(field(0)),
+                .second_edges = decode_path(field(5))};
+  keeper.path = spell(keeper.edges);
+  keeper.also = spell(keeper.second_edges);
   const std::string_view line = text_field(text, 4);
   std::from_chars(line.begin(), line.end(), keeper.running_line);
   return keeper;
 }
 
 Keeper::Way Keeper::way() const {
-  const auto has = [&](std::string_view part) { return path.find(part) != path.npos; };
-  if (scope == Scope::kError || has(".__traceback__")) return Way::kTraceback;
+  using Kind = KeeperEdge::Kind;
+  const auto has = [&](Kind kind) { return std::ranges::count(edges, kind, &KeeperEdge::kind) > 0; };
+  // An attribute whose name ends so, and from which one of those edges leads on.
+  const auto has_attribute = [&](std::string_view ending, std::initializer_list<Kind> onward) {
+    return std::ranges::adjacent_find(edges, [&](const KeeperEdge& edge, const KeeperEdge& next) {
+             return edge.kind == Kind::kAttribute && edge.name.ends_with(ending) &&
+                    std::ranges::count(onward, next.kind) > 0;
+           }) != edges.end();
+  };
+  if (scope == Scope::kError || std::ranges::count(edges, "__traceback__", &KeeperEdge::name) > 0)
+    return Way::kTraceback;
   if (path.starts_with("Out[") || path.starts_with("_oh[")) return Way::kOutputHistory;
   if (scope == Scope::kCycle && file.ends_with("/torch/autograd/function.py")) return Way::kContext;
   const bool through_graph = function == "AccumulateGrad" || function.ends_with("Backward0") ||
                              function.ends_with("Backward1") || function.ends_with("Backwards");
-  if (has(".grad.grad_fn") || (scope == Scope::kCycle && through_graph)) return Way::kGradientGraph;
+  if (path.ends_with(".grad.grad_fn") || (scope == Scope::kCycle && through_graph))
+    return Way::kGradientGraph;
   if (scope == Scope::kCycle) return Way::kCycle;
   if (view) return Way::kView;
-  if (path.ends_with(".grad_fn")) return Way::kGraph;
-  if (has(".<cache>")) return Way::kCache;
-  if (has("_hooks[")) return Way::kHook;
-  if (has(".<locals of ")) return Way::kGenerator;
-  if (has(".<closure>")) return Way::kClosure;
-  return has("[*]") || has(")*") || has(".<item>") ? Way::kContainer : Way::kName;
+  if (has(Kind::kGraph)) return Way::kGraph;
+  if (has(Kind::kCache)) return Way::kCache;
+  if (has_attribute("_hooks", {Kind::kKey, Kind::kIndex, Kind::kItems})) return Way::kHook;
+  if (has(Kind::kLocal)) return Way::kGenerator;
+  if (has(Kind::kClosure)) return Way::kClosure;
+  return has(Kind::kItems) || has(Kind::kChain) || has(Kind::kSetItem) ? Way::kContainer : Way::kName;
 }
 
 std::string_view Keeper::root() const { return std::string_view(path).substr(0, path.find_first_of(".[(")); }

@@ -6,6 +6,7 @@
 
 #include "analysis/stacks/frames.h"
 #include "analysis/stacks/python_source.h"
+#include "proto/keeper_path.h"
 
 namespace snaptrace {
 
@@ -41,6 +42,9 @@ struct Keeper {
   uint32_t running_line = 0;
   std::string also;   // a second path, if there is one
   bool view = false;  // the tensor there is a small part of its block
+  // What `path` and `also` spell.
+  KeeperPath edges;
+  KeeperPath second_edges;
 
   Way way() const;
   std::string_view root() const;       // the name that the path begins at

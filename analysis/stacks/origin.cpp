@@ -44,6 +44,7 @@ std::string_view path_in_packages(std::string_view path) {
 
 Origin python_origin(std::string_view file) {
   if (file == kOperatorFile) return Origin::kFramework;
+  // The second is in traces of the first release.
   for (const std::string_view helper : {"/python/snaptrace/torch/", "/python/snaptrace_boot/"}) {
     if (file.find(helper) != file.npos) return Origin::kFramework;
   }

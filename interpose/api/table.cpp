@@ -138,9 +138,7 @@ int flush(char* path, size_t size) noexcept {
   return done ? 1 : 0;
 }
 
-void find_keepers() noexcept {
-  if (Session* session = Session::current()) session->helper().run(Errand::kRequest);
-}
+void find_keepers() noexcept { run_errand(Errand::kRequest); }
 
 bool is_source(const char* path, const char* text, size_t size) {
   return path && text && size <= limits::kSourceBytes && std::strlen(path) <= PATH_MAX;

@@ -9,7 +9,7 @@
 #include "device/gpu_driver.h"
 #include "interpose/core/this_thread.h"
 #include "interpose/helper/growth.h"
-#include "interpose/helper/modules.h"
+#include "interpose/labels/modules.h"
 #include "interpose/late/adoption.h"
 #include "proto/torch_events.h"
 
@@ -63,18 +63,16 @@ void watch_for_exit(const Placement* placement) {
 }
 
 [[gnu::always_inline]] inline void find_module(Session& session, ThreadCache& thread) {
-  const Python* python = modules::are_watched() ? running_python(session, thread) : nullptr;
+  const Python* python = labels::mode() != labels::Mode::kOff ? running_python(session, thread) : nullptr;
   const LabelId running =
-      python ? modules::innermost(session, thread, *python, current_backward.python_stop) : LabelId{};
+      python ? labels::innermost(session, thread, *python, current_backward.python_stop) : LabelId{};
   thread.module = running != LabelId{} ? running : current_owners.module;
 }
 
 // Outside on_this_thread(), since it waits.
 [[gnu::always_inline]] inline void ask_for_names() {
-  if (!modules::met_unnamed) [[likely]]
-    return;
-  modules::met_unnamed = false;
-  if (Session* session = Session::current()) session->helper().prompt(Errand::kNames);
+  if (labels::wanted != Errand{} && !locals.busy) [[unlikely]]
+    run_errand(std::exchange(labels::wanted, {}));
 }
 
 [[gnu::noinline, gnu::cold]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
@@ -116,6 +114,7 @@ void watch_for_exit(const Placement* placement) {
 [[gnu::always_inline]] inline bool push_free(Session& session, ThreadCache& thread, Space space,
                                              uint64_t address) {
   adoption::touch(space, address);
+  thread.blocks_digest -= address;
   const EventKind kind = is_collecting(session, thread) ? EventKind::kCollect : EventKind::kFree;
   session.ring().push({kind, raw(thread.id), session.now(), address, raw(space)});
   return true;
@@ -148,7 +147,10 @@ void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
                        {"there is a gap: the program allocated while it had paused the recording"});
   }
   on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
-    if (kind == EventKind::kAllocate) adoption::touch(placement.space, address);
+    if (kind == EventKind::kAllocate) {
+      adoption::touch(placement.space, address);
+      thread.blocks_digest += address;
+    }
     const std::optional<uint32_t> site = identify(session, thread, source, &placement);
     if (site) session.ring().push({kind, *site, session.now(), address, value, extra});
     thread.last_site = SiteId(site.value_or(0));
@@ -158,15 +160,13 @@ void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
 }
 
 void notice_peak(uint64_t bytes) noexcept {
-  Session* session = Session::current();
-  if (session && locals.cache && HelperThread::is_wanted() &&
+  if (Session::current() && locals.cache && HelperThread::is_wanted() &&
       keeps_raising_peak(locals.cache->last_site, bytes))
-    session->helper().prompt(Errand::kGrowth);
+    run_errand(Errand::kGrowth);
 }
 
-HelperThread* helper_thread() noexcept {
-  Session* session = HelperThread::is_wanted() ? Session::current() : nullptr;
-  return session ? &session->helper() : nullptr;
+void run_errand(Errand errand) noexcept {
+  if (Session* session = Session::current()) session->helper().run(errand);
 }
 
 [[gnu::hot]] NodeOrigin node_origin() noexcept {
@@ -184,6 +184,7 @@ HelperThread* helper_thread() noexcept {
     }
     return true;
   });
+  ask_for_names();
   return origin;
 }
 

@@ -82,8 +82,8 @@ NodeOrigin node_origin() noexcept;
 // The calling thread's latest allocation has raised its pool's peak to this.
 void notice_peak(uint64_t bytes) noexcept;
 
-// Null unless the Python helper is there, and something is being recorded.
-HelperThread* helper_thread() noexcept;
+// Does nothing unless the helper is on, and something is being recorded.
+void run_errand(Errand errand) noexcept;
 
 // Whose the calling thread's allocations are, as the program has said through snaptrace.h.
 struct Owners {

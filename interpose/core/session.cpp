@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "interpose/gpu/driver.h"
+#include "interpose/helper/boot.h"
 #include "interpose/pools/pools.h"
 
 namespace snaptrace {
@@ -194,6 +195,7 @@ void Session::refresh(ThreadCache& thread) {
 void Session::find_python() {
   const Python::Search found = Python::search();
   python_settled_ = found.settled;
+  if (found.supported) boot::await_imports();  // in case it was loaded after us
   if (found.version.empty() || found.supported) return;
   const std::lock_guard lock(mutex_);
   catalog_.add_fact("python", found.version);

@@ -34,6 +34,7 @@ struct ThreadCache {
   LabelStack modules;
   LabelId module{};  // of the call that is being recorded
   SiteId last_site{};
+  uint64_t blocks_digest = 0;  // comes back to an earlier value once all that was allocated since is freed
 
   void remember(uint64_t key, uint32_t value) {
     constexpr size_t kMostIds = 1 << 18;
@@ -49,7 +50,9 @@ class Session {
     Session* session = slot_.session.load(std::memory_order_acquire);
     return session && !session->ring().closed() ? session : nullptr;
   }
-  // The same, but starts one if this process has had none.
+  // The same, even if it has ended.
+  static Session* latest() { return slot_.session.load(std::memory_order_acquire); }
+  // As current(), but starts one if this process has had none.
   static Session* start();
   // For a program that is already running. From then on, no recording starts by itself, even in a child.
   static Session* start_late(const std::string& output);
@@ -59,6 +62,7 @@ class Session {
   PythonReaders& python_readers() { return python_readers_; }
   Sampler& sampler() { return sampler_; }
   HelperThread& helper() { return helper_; }
+  void count_this_thread() { output_.count_this_thread(); }
   const Settings& settings() const { return settings_; }
   const std::string& path() const { return output_.path(); }  // good once the ring has been flushed
   pid_t pid() const { return pid_; }
@@ -128,7 +132,7 @@ class Session {
   StackBuilder stacks_;
 
   Sampler sampler_;
-  HelperThread helper_{output_, ring_};
+  HelperThread helper_{*this};
 };
 
 }  // namespace snaptrace

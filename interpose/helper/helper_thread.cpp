@@ -1,137 +1,91 @@
-// The thread's loop, and the waits of those who ask. Only the wait to get the GIL back has no limit.
+// The thread's loop, and the waits of those who ask.
 #include "interpose/helper/helper_thread.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include "interpose/core/session.h"
-#include "interpose/loader/symbols.h"
+#include "interpose/helper/errands.h"
+#include "interpose/labels/modules.h"
 
 namespace snaptrace {
 namespace {
 
+// How long the GIL may take to come. Most errands are asked for under the lock of PyTorch's allocator.
 constexpr int kPromptMilliseconds = 100;
-constexpr int kGilMilliseconds = 3000;
-constexpr int kErrandMilliseconds = 30'000;  // well above the helper's own budget
-constexpr int kQuietMilliseconds = 1000;
+constexpr int kPatientMilliseconds = 3000;
+constexpr int kErrandMilliseconds = 30'000;  // well above the inspector's own limit
 
-struct Gil {
-  int (*is_held)() = nullptr;
-  void* (*release)() = nullptr;
-  void (*take)(void*) = nullptr;
-} gil;
-
-constinit thread_local int node_depth = 0;
-
+// False if `milliseconds` pass with no signal.
 template <typename Done>
-bool nap_until(int milliseconds, Done done) {
-  constexpr int kNapsPerMillisecond = 5;
-  for (int naps = 0; naps < milliseconds * kNapsPerMillisecond && !done(); ++naps)
-    usleep(1000 / kNapsPerMillisecond);
-  return done();
+bool wait_until(Signal& signal, int milliseconds, Done done) {
+  for (uint32_t seen = signal.value(); !done(); seen = signal.value()) {
+    if (!signal.wait(seen, milliseconds)) return done();
+  }
+  return true;
 }
 
 }  // namespace
 
-void HelperThread::set_callback(Callback callback) {
-  const Unnoticed unnoticed;
-  const auto bind = []<typename Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(find_anywhere(name).address);
-    return function != nullptr;
-  };
-  if (callback && !(bind(gil.is_held, "PyGILState_Check") && bind(gil.release, "PyEval_SaveThread") &&
-                    bind(gil.take, "PyEval_RestoreThread")))
-    return;
-  callback_ = callback;
-  // serve() says that it is busy and then looks at the callback, so one of us sees the other.
-  if (Session* session = Session::current(); session && !callback)
-    nap_until(kErrandMilliseconds, [&] { return !session->helper().busy_; });
-}
+bool HelperThread::is_wanted() { return labels::mode() != labels::Mode::kOff; }
 
 void HelperThread::start() {
   if (started_.load(std::memory_order_relaxed) || started_.exchange(true)) return;
   const Unnoticed unnoticed;
   const auto body = [](void* self) -> void* {
     pthread_setname_np(pthread_self(), "snaptrace-help");
-    auto* helper = static_cast<HelperThread*>(self);
-    helper->output_.count_this_thread();
-    helper->serve();
+    static_cast<HelperThread*>(self)->serve();
     return nullptr;
   };
   start_thread(body, this);
 }
 
+// Python may end a thread that asks for the GIL as it shuts down, so nothing here has a destructor.
 void HelperThread::serve() {
-  RingHeader& shared = ring_.header();
+  session_.count_this_thread();
+  Ring& ring = session_.ring();
+  RingHeader& shared = ring.header();
   shared.keepers_served.raise();
-  for (uint32_t seen = shared.errand.value(); !ring_.closed(); seen = shared.errand.value()) {
+  for (uint32_t seen = shared.errand.value(); !ring.closed(); seen = shared.errand.value()) {
     const bool requested = shared.keepers_wanted.exchange(0) != 0;
     if (!requested && errands_ == 0) {
       shared.errand.wait(seen, kErrandMilliseconds);
       continue;
     }
-    busy_ = true;  // first, so that run() never finds its errand neither waiting nor under way
-    current_ = errands_.exchange(0) | (requested ? raw(Errand::kRequest) : 0);
-    if (!hold_nodes_back()) current_ |= raw(Errand::kBackwardRuns);
-    const Python* python = Python::get();
-    if (const Callback callback = callback_; callback && !(python && python->finalizing())) callback();
-    busy_ = false;
-    if (requested && ring_.flush()) shared.keepers_served.raise();
+    // This announces itself and then looks at the mode; the interpreter's end does the reverse.
+    wants_gil_ = true;
+    const bool may_enter = labels::current_mode != labels::Mode::kOff && !Python::get()->finalizing();
+    const int gil = may_enter ? py.take_gil() : 0;
+    working_ = true;  // first, so that run() never finds its errand neither waiting nor under way
+    const Errand errands = Errand(errands_.exchange(0)) | (requested ? Errand::kRequest : Errand{});
+    taken_.raise();
+    if (may_enter && is_wanted()) run_errands(session_, errands);
+    if (may_enter) py.give_gil_back(gil);
+    working_ = wants_gil_ = false;
     done_.raise();
+    if (requested && ring.flush()) shared.keepers_served.raise();
   }
 }
 
-bool HelperThread::hold_nodes_back() {
-  return nap_until(kQuietMilliseconds, [&] { return evaluating_ == 0; });
-}
-
-uint32_t HelperThread::take() {
-  taken_.raise();
-  return current_;
-}
-
-uint32_t HelperThread::ask(Errand errand) {
-  start();
-  const uint32_t seen = taken_.value();
-  errands_ |= raw(errand);
-  ring_.header().errand.raise();
-  return seen;
-}
-
-void HelperThread::prompt(Errand errand) {
-  if (!is_wanted()) return;
-  const uint32_t seen = ask(errand);
-  if (node_depth == 0 && gil.is_held() == 0) taken_.wait(seen, kPromptMilliseconds);
-}
-
-void HelperThread::run(Errand errand) {
-  const Python* python = Python::get();
-  if (!is_wanted() || (python && python->finalizing())) return;
+void HelperThread::run(Errand errands) noexcept {
+  if (!is_wanted() || Python::get()->finalizing()) return;
+  errands = affordable(errands);
+  if (errands == Errand{}) return;
   const Unnoticed unnoticed;
-  void* const state = gil.is_held() != 0 ? gil.release() : nullptr;
-  const int inside = node_depth > 0 ? 1 : 0;
-  evaluating_ -= inside;
-  if (taken_.wait(ask(errand), kGilMilliseconds + kQuietMilliseconds))
-    nap_until(kErrandMilliseconds, [&] { return (errands_ & raw(errand)) == 0 && !busy_; });
-  evaluating_ += inside;
-  if (state) gil.take(state);
+  if (holds_gil()) return run_errands(session_, errands);
+  start();
+  errands_ |= raw(errands);
+  session_.ring().header().errand.raise();
+  const bool is_patient = has_any(errands, Errand::kOutOfMemory | Errand::kEnd | Errand::kRequest);
+  if (wait_until(taken_, is_patient ? kPatientMilliseconds : kPromptMilliseconds,
+                 [&] { return !has_any(Errand(errands_.load()), errands); }))
+    wait_until(done_, kErrandMilliseconds, [&] { return !working_; });
 }
 
-// This announces itself and then looks at `busy_`; serve() does the reverse.
-[[gnu::hot]] void HelperThread::enter_node() {
-  if (node_depth++ > 0) return;
-  for (++evaluating_; busy_; ++evaluating_) {
-    --evaluating_;
-    const uint32_t seen = done_.value();
-    if (busy_ && !done_.wait(seen, kErrandMilliseconds)) {
-      ++evaluating_;
-      return;
-    }
-  }
-}
-
-[[gnu::hot]] void HelperThread::leave_node() {
-  if (--node_depth == 0) --evaluating_;
+void HelperThread::wait_until_idle() {
+  if (!wants_gil_) return;
+  void* const thread = py.suspend();
+  wait_until(done_, kErrandMilliseconds, [&] { return !wants_gil_; });
+  py.resume(thread);
 }
 
 }  // namespace snaptrace

@@ -1,5 +1,6 @@
-// Runs the Python helper's errands on a thread of our own. There they add no frame to a traceback, meet no
-// signal handler, tracer or compiler of the program's, and can run while the program's threads are stuck.
+// Gets each errand done by a thread that holds the GIL. A thread of the job's never waits for the GIL on our
+// behalf, since it may hold a lock that the GIL's holder wants. It asks ours, and stops waiting if that is
+// slow.
 #pragma once
 
 #include <atomic>
@@ -9,56 +10,51 @@
 
 namespace snaptrace {
 
-class Output;
-class Ring;
+class Session;
 
-// Bits; python/snaptrace/torch/errands.py has the same.
+// Bits.
 enum class Errand : uint32_t {
-  kNames = 1,  // a module that has no name yet has allocated
+  // These are about the modules that are running, or the optimizers that are stepping.
+  kNames = 1 << 0,
+  kWeights = 1 << 1,
+  kNewOptimizer = 1 << 2,
+  kState = 1 << 3,
+  kCensus = 1 << 4,  // all modules and optimizers
   // The rest are reasons to look for keepers.
-  kGrowth = 2,
-  kOutOfMemory = 4,
-  kEnd = 8,
-  kRequest = 16,
-  kBackwardRuns = 1 << 16,  // no errand: autograd's graphs and gradients are changing, and must not be read
+  kGrowth = 1 << 5,
+  kOutOfMemory = 1 << 6,
+  kEnd = 1 << 7,
+  kRequest = 1 << 8,
 };
+
+constexpr Errand operator|(Errand a, Errand b) {
+  return Errand(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
+}
+constexpr bool has_any(Errand errands, Errand of) {
+  return (static_cast<uint32_t>(errands) & static_cast<uint32_t>(of)) != 0;
+}
 
 class HelperThread {
  public:
-  using Callback = void (*)();
+  static bool is_wanted();
 
-  // Null waits for the errand under way. Call it without the GIL.
-  static void set_callback(Callback callback);
-  static bool is_wanted() { return callback_.load(std::memory_order_relaxed) != nullptr; }
-
-  HelperThread(Output& output, Ring& ring) : output_(output), ring_(ring) {}
+  explicit HelperThread(Session& session) : session_(session) {}
 
   void start();
-  // Waits a moment for the helper to begin, so that it finds the program much as it is now.
-  void prompt(Errand errand);
-  // Waits until it is done, and lends it the GIL meanwhile.
-  void run(Errand errand);
-  // For the callback, once it has the GIL.
-  uint32_t take();
-
-  // Around the evaluation of an autograd node, which frees saved tensors without the GIL.
-  void enter_node();
-  void leave_node();
+  // Returns once those that can be afforded are done, or the GIL has been too long in coming.
+  void run(Errand errands) noexcept;
+  // Waits until our thread has left the interpreter, which is about to end. Hold the GIL; is_wanted() must be
+  // false.
+  void wait_until_idle();
 
  private:
   void serve();
-  bool hold_nodes_back();
-  uint32_t ask(Errand errand);
 
-  static inline std::atomic<Callback> callback_{nullptr};
-
-  Output& output_;
-  Ring& ring_;
+  Session& session_;
   std::atomic<bool> started_{false};
   std::atomic<uint32_t> errands_{0};
-  uint32_t current_ = 0;
-  std::atomic<bool> busy_{false};
-  std::atomic<int> evaluating_{0};  // threads
+  std::atomic<bool> wants_gil_{false};
+  std::atomic<bool> working_{false};
   Signal taken_;
   Signal done_;
 };

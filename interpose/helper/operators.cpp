@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "interpose/core/recorder.h"
-#include "interpose/loader/symbols.h"
+#include "interpose/helper/record_function.h"
+#include "interpose/inspect/torch_layout.h"
 #include "interpose/pools/torch_types.h"
 
 namespace snaptrace::operators {
@@ -28,52 +29,17 @@ struct Invocation {
   const Value* outputs_end;
 };
 
-// The members of a TensorImpl from its sizes on.
-struct Geometry {
-  static constexpr size_t kInline = 5;
+using inspect::Geometry;
+using inspect::torch;
+using inspect::TorchLayout;
+using record_function::NoContext;
 
-  size_t dimensions;
-  union {
-    const int64_t* spilled;
-    int64_t inline_sizes[2 * kInline];
-  };
-  int64_t offset;
-  int64_t elements;
-  uint8_t dtype;
-
-  std::span<const int64_t> sizes() const {
-    return {dimensions <= kInline ? inline_sizes : spilled, dimensions};
-  }
-};
-
-// A unique_ptr to our state for the call, of which there is none.
-struct NoContext {
-  const void* pointer = nullptr;
-  // NOLINTNEXTLINE(modernize-use-equals-default): it must be returned in memory, as that is
-  ~NoContext() {}
-};
-
-// at::RecordFunctionCallback
-struct Observer {
-  NoContext (*start)(const uint64_t* function);
-  void (*end)(const uint64_t* function, void* context);
-  double sampling = 1;
-  bool scopes[10] = {true};  // only FUNCTION
-  // Inputs, outputs and ids, after any scopes that a later release adds.
-  bool needs[6] = {true, true, true, true, true, true};
-};
-
-// Places are in words. A tensor's storage, a storage's data and a list's items all follow the reference
-// count.
-constexpr size_t kFirstMember = 2;
-constexpr size_t kMostWords = 48;
+constexpr size_t kMostWords = 48;  // of a RecordFunction
 
 // Written before `observing` is set.
 struct Known {
-  const char* (*name)(const uint64_t* function) = nullptr;
   bool (*is_autocast_enabled)(int8_t device_type) = nullptr;
   size_t invocation = 0;
-  size_t geometry = 0;
   uint32_t tensor_tag = 0;
   uint32_t list_tag = 0;
   FlatMap<uint8_t>* traits = nullptr;
@@ -91,22 +57,13 @@ const Invocation& invocation_of(const uint64_t* function) {
   return *reinterpret_cast<const Invocation*>(function + known.invocation);
 }
 
-const Geometry& geometry_of(const uint64_t* tensor) {
-  return *reinterpret_cast<const Geometry*>(tensor + known.geometry);
-}
-
-// Zero if it has none of its own.
-uint64_t data_of(const uint64_t* tensor) {
-  const auto* storage = reinterpret_cast<const uint64_t*>(tensor[kFirstMember]);
-  return storage ? storage[kFirstMember] : 0;
-}
-
 template <typename Visit>
 void for_each_tensor(Values values, Visit visit) {
   for (const Value& value : values) {
     if (value.tag == known.tensor_tag) visit(value.object);
     if (value.tag != known.list_tag) continue;
-    const auto* const* items = reinterpret_cast<const Value* const*>(value.object + kFirstMember);
+    const auto* const* items =
+        reinterpret_cast<const Value* const*>(value.object + TorchLayout::kFirstMember);
     for (const Value& item : Values(items[0], items[1])) {
       if (item.tag == known.tensor_tag) visit(item.object);
     }
@@ -115,10 +72,9 @@ void for_each_tensor(Values values, Visit visit) {
 
 void record_tensors(TorchEvent kind, Values values) {
   for_each_tensor(values, [&](const uint64_t* tensor) {
-    const Geometry& geometry = geometry_of(tensor);
-    if (const uint64_t data = data_of(tensor); data != 0 && geometry.elements > 0)
-      record_type(kind, data + geometry.offset * element_bytes(geometry.dtype), geometry.dtype,
-                  geometry.sizes());
+    const Geometry& geometry = torch.geometry_of(tensor);
+    if (const uint64_t address = torch.address_of(tensor))
+      record_type(kind, address, geometry.dtype, geometry.sizes());
   });
 }
 
@@ -126,8 +82,8 @@ void record_tensors(TorchEvent kind, Values values) {
 bool has_wrapper(Values values) {
   bool found = false;
   for_each_tensor(values, [&](const uint64_t* tensor) {
-    const Geometry& geometry = geometry_of(tensor);
-    found |= data_of(tensor) == 0 && geometry.elements > 0 && element_bytes(geometry.dtype) != 0;
+    const Geometry& geometry = torch.geometry_of(tensor);
+    found |= TorchLayout::data_of(tensor) == 0 && geometry.elements > 0 && element_bytes(geometry.dtype) != 0;
   });
   return found;
 }
@@ -161,7 +117,7 @@ NoContext operator_begins(const uint64_t* function) {
   if (!recording) return {};
   const Invocation& call = invocation_of(function);
   if (call.has_schema != 1) return {};
-  std::string_view name = known.name(function);
+  std::string_view name = record_function::name_of(function);
   const uint8_t* found = known.traits->find(operator_key(name, call.input_count));
   const uint8_t traits = found ? *found : 0;
   const Values inputs(call.inputs, call.input_count);
@@ -188,15 +144,13 @@ void operator_ends(const uint64_t* function, void*) {
   record_text(EventKind(TorchEvent::kOpEnd), 0, "");
 }
 
-bool find_geometry(const uint64_t* tensor, uint64_t data) {
+bool has_probes_geometry(const uint64_t* tensor, uint64_t data) {
   constexpr uint8_t kInt16 = 2;
   constexpr int64_t kSizes[] = {3, 5, 7};
-  for (known.geometry = kFirstMember; known.geometry < kMostWords / 4; ++known.geometry) {
-    const Geometry& found = geometry_of(tensor);
-    if (found.dimensions == std::size(kSizes) && std::ranges::equal(found.sizes(), kSizes))
-      return found.offset == 11 && found.elements == 105 && found.dtype == kInt16 && data_of(tensor) == data;
-  }
-  return false;
+  const Geometry& found = torch.geometry_of(tensor);
+  return found.dimensions == std::size(kSizes) && std::ranges::equal(found.sizes(), kSizes) &&
+         found.offset == 11 && found.elements == 105 && found.dtype == kInt16 &&
+         TorchLayout::data_of(tensor) == data;
 }
 
 }  // namespace
@@ -209,25 +163,20 @@ void describe(const char* name, uint64_t arguments, uint8_t traits) noexcept try
   return;  // it is taken for an operator that does its own work
 }
 
-int observe(const uint64_t* tensor, uint64_t data, void (*probe)()) noexcept {
-  if (observing) return 1;
-  const auto bind = []<typename Function>(Function& function, const char* symbol) {
-    function = reinterpret_cast<Function>(find_anywhere(symbol).address);
-    return function != nullptr;
-  };
-  uint64_t (*add)(Observer) = nullptr;
-  void (*remove)(uint64_t) = nullptr;
-  if (!known.traits || !bind(add, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE") ||
-      !bind(remove, "_ZN2at14removeCallbackEm") || !bind(known.name, "_ZNK2at14RecordFunction4nameEv") ||
-      !bind(known.is_autocast_enabled, "_ZN2at8autocast19is_autocast_enabledEN3c1010DeviceTypeE") ||
-      !find_geometry(tensor, data))
-    return 0;
-  const uint64_t handle = add({operator_begins, operator_ends});
+bool observe(const uint64_t* tensor, uint64_t data, const std::function<void()>& probe) {
+  if (observing) return true;
+  if (!known.traits || !tensor || !has_probes_geometry(tensor, data) ||
+      !bind_anywhere(known.is_autocast_enabled, "_ZN2at8autocast19is_autocast_enabledEN3c1010DeviceTypeE"))
+    return false;
+  record_function::Observer observer{operator_begins, operator_ends};
+  observer.scopes[record_function::kOperatorScope] = true;
+  std::ranges::fill(observer.needs, true);
+  const uint64_t handle = record_function::add(observer);
   probed = tensor;
   probe();
   probed = nullptr;
-  if (!observing) remove(handle);
-  return observing ? 1 : 0;
+  if (!observing && handle != 0) record_function::remove(handle);
+  return observing;
 }
 
 }  // namespace snaptrace::operators

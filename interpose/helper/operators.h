@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace snaptrace::operators {
 
@@ -18,8 +19,8 @@ enum Trait : uint8_t {
 void describe(const char* name, uint64_t arguments, uint8_t traits) noexcept;
 
 // PyTorch's layouts are learnt from one call, which `probe` must make: as_strided() of `tensor`, a TensorImpl
-// of int16 with the sizes 3, 5 and 7, that begins 11 elements into `data`. Returns 0, and observes nothing,
+// of int16 with the sizes 3, 5 and 7, that begins 11 elements into `data`. Gives false, and observes nothing,
 // if they are not recognised.
-int observe(const uint64_t* tensor, uint64_t data, void (*probe)()) noexcept;
+bool observe(const uint64_t* tensor, uint64_t data, const std::function<void()>& probe);
 
 }  // namespace snaptrace::operators

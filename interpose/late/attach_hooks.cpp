@@ -1,6 +1,5 @@
 // The thread that `snaptrace attach` has a debugger start in a job. All the work is done here, once the
 // debugger has gone. Python may end the thread at its own end, so nothing on its stack has a destructor.
-#include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <cstdio>
 
 #include "interpose/core/recorder.h"
+#include "interpose/helper/boot.h"
 #include "interpose/late/recording.h"
 #include "proto/attachment.h"
 
@@ -27,37 +27,13 @@ struct Inside {
   explicit Inside(const char* name) { std::snprintf(path, sizeof path, "%s/%s", meeting, name); }
 };
 
-template <typename Result, typename... Arguments>
-Result in_python(const char* name, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(find_anywhere(name).address)(arguments...);
-}
-
-// Calls a function of snaptrace_boot/attach.py. False if it raised.
+// False if it failed.
 bool tell_helper(const char* function) {
-  Dl_info self{};
-  const Python* python = Python::get();
-  if (!python || python->finalizing() || in_python<int>("Py_IsInitialized") == 0 ||
-      dladdr(meeting, &self) == 0)
-    return true;
-  constexpr int kFileInput = 257;
-  constexpr const char* kScript =
-      "__file__ = recorder.rpartition('/')[0] + '/snaptrace/python/snaptrace_boot/attach.py'\n"
-      "with open(__file__, 'rb') as file: exec(compile(file.read(), __file__, 'exec'))\n"
-      "globals()[function]()\n";
-  const int gil = in_python<int>("PyGILState_Ensure");
-  void* const names = in_python<void*>("PyDict_New");
-  for (const auto& [name, text] : {std::pair("recorder", self.dli_fname), std::pair("function", function)}) {
-    void* const value = in_python<void*>("PyUnicode_DecodeFSDefault", text);
-    if (names && value) in_python<int>("PyDict_SetItemString", names, name, value);
-    in_python<void>("Py_DecRef", value);
-  }
-  void* const result =
-      names ? in_python<void*>("PyRun_StringFlags", kScript, kFileInput, names, names, nullptr) : nullptr;
-  in_python<void>("PyErr_Clear");
-  in_python<void>("Py_DecRef", result);
-  in_python<void>("Py_DecRef", names);
-  in_python<void>("PyGILState_Release", gil);
-  return result != nullptr;
+  if (!boot::is_possible()) return true;
+  const int gil = py.take_gil();
+  const bool succeeded = boot::call(function);
+  py.give_gil_back(gil);
+  return succeeded;
 }
 
 void wait_to_stop() {
@@ -75,13 +51,13 @@ void wait_to_stop() {
 void* serve_attachment(void*) {
   prctl(PR_SET_NAME, "snaptrace-join");
   if (late::start(traces) == 0) {
-    if (!tell_helper("begin"))
+    if (!tell_helper("attach"))
       record_note(NoteKind::kGap,
                   {"there is a gap: the Python helper failed, so PyTorch's earlier blocks may be missing"});
     late::settle();
     mkdir(Inside(attachment::kRecording).path, 0700);
     wait_to_stop();
-    tell_helper("end");
+    tell_helper("leave");
     late::stop();
   }
   const Inside ended(attachment::kEnded);

@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 
 #include "base/quantity.h"
-#include "interpose/api/offered_sources.h"
 #include "interpose/core/session.h"
+#include "interpose/helper/boot.h"
 #include "interpose/helper/growth.h"
 #include "interpose/late/adoption.h"
 #include "interpose/late/imports.h"
@@ -23,8 +23,9 @@ std::atomic<pid_t> claimed_by{0};  // a forked child may begin its own
 
 bool is_idle() noexcept { return is_loaded_late() && !Session::current(); }
 
+// The settings are null if PyTorch has not said.
 void adopted(const char* settings) noexcept {
-  if (*settings != 0) torch_state::set_settings(settings);
+  if (settings) torch_state::set_settings(settings);
   settle();
 }
 
@@ -35,6 +36,8 @@ uint64_t size_in(const char* text) noexcept try {
   return 0;
 }
 
+bool call_helper(const char* function) { return boot::is_possible() && boot::call(function); }
+
 // python/snaptrace/_library.py is the other side. The two are installed together.
 struct ControlTable {
   decltype(&late::start) start = late::start;
@@ -42,7 +45,7 @@ struct ControlTable {
   decltype(&is_idle) idle = is_idle;
   decltype(&adoption::adopt) adopt = adoption::adopt;
   decltype(&adopted) end_adoption = adopted;
-  decltype(&api::rename_source) rename_source = api::rename_source;
+  decltype(&call_helper) call = call_helper;
   decltype(&size_in) size = size_in;
 };
 

@@ -45,6 +45,13 @@ Symbol find_beside(const char* name, const void* address);
 // The first definition in any binary but ours, the program included.
 Symbol find_anywhere(const char* name);
 
+// Points a pointer to a function or a variable at that definition. False if there is none.
+template <typename Pointer>
+bool bind_anywhere(Pointer& pointer, const char* name) {
+  pointer = reinterpret_cast<Pointer>(find_anywhere(name).address);
+  return pointer != nullptr;
+}
+
 bool is_our_code(const void* address);
 
 // Changes with every dlclose(), after which an address may mean other code.

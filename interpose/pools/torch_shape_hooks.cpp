@@ -1,5 +1,7 @@
 // The shape and dtype of the tensor that a large block is being taken for.
 #include "interpose/hooks/bodies.h"
+#include "interpose/labels/gradients.h"
+#include "interpose/labels/modules.h"
 #include "interpose/pools/torch_types.h"
 
 namespace snaptrace::hooks {
@@ -18,7 +20,7 @@ struct Shape {
 constinit thread_local Shape coming;
 
 [[gnu::always_inline]] inline void expect(Sizes sizes, uint8_t dtype) {
-  if (!HelperThread::is_wanted()) return;
+  if (labels::mode() == labels::Mode::kOff) return;
   coming.dtype = dtype;
   coming.bytes = sizes.count <= kMostDimensions ? element_bytes(dtype) : 0;
   for (size_t i = 0; i < sizes.count; ++i) coming.bytes *= sizes.data[i];
@@ -47,6 +49,7 @@ void* resize_tensor(Call& call, void* tensor, Sizes sizes, uint16_t format) {
 }
 
 [[gnu::hot]] void record_shape(Address block, uint64_t bytes) {
+  if (labels::coming_gradient.weight && block != 0) labels::settle_gradient(block, bytes);
   const uint64_t expected = std::exchange(coming.bytes, 0);
   // A request that has failed is known only as it was rounded.
   if (expected < kLargeBlock || bytes - expected > (block == 0 ? kMostRounding : 0)) return;

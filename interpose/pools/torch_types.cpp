@@ -1,8 +1,7 @@
 // Spells a type only when a thread first meets it.
 #include "interpose/pools/torch_types.h"
 
-#include <charconv>
-
+#include "interpose/core/guest.h"
 #include "interpose/core/recorder.h"
 
 namespace snaptrace {
@@ -30,20 +29,36 @@ constexpr Dtype kDtypes[] = {{"uint8", 1},
                              {"quint8", 1},
                              {"qint32", 4},
                              {"bfloat16", 2},
-                             {},
-                             {},
-                             {},
-                             {},
-                             {},
-                             {},
-                             {},
+                             {"quint4x2", 1},
+                             {"quint2x4", 1},
+                             {"bits1x8", 1},
+                             {"bits2x4", 1},
+                             {"bits4x2", 1},
+                             {"bits8", 1},
+                             {"bits16", 2},
                              {"float8_e5m2", 1},
                              {"float8_e4m3fn", 1},
                              {"float8_e5m2fnuz", 1},
                              {"float8_e4m3fnuz", 1},
                              {"uint16", 2},
                              {"uint32", 4},
-                             {"uint64", 8}};
+                             {"uint64", 8},
+                             {"uint1", 1},
+                             {"uint2", 1},
+                             {"uint3", 1},
+                             {"uint4", 1},
+                             {"uint5", 1},
+                             {"uint6", 1},
+                             {"uint7", 1},
+                             {"int1", 1},
+                             {"int2", 1},
+                             {"int3", 1},
+                             {"int4", 1},
+                             {"int5", 1},
+                             {"int6", 1},
+                             {"int7", 1},
+                             {"float8_e8m0fnu", 1},
+                             {"float4_e2m1fn_x2", 1}};
 
 // Shapes that vary without end would use up the room for annotations.
 bool has_room_for(uint64_t key) {
@@ -58,20 +73,24 @@ bool has_room_for(uint64_t key) {
 }
 
 [[gnu::cold, gnu::noinline]] void spell_type(EventKind kind, uint64_t address, uint8_t dtype,
-                                             std::span<const int64_t> sizes, uint64_t key) {
-  if (element_bytes(dtype) == 0 || sizes.size() > kMostDimensions) return;
-  if (kind == EventKind(TorchEvent::kShape) && !has_room_for(key)) return;
-  char text[32 + kMostDimensions * 24];
-  char* end = std::ranges::copy(kDtypes[dtype].name, text).out;
-  *end++ = ' ';
-  for (const int64_t& size : sizes) {
-    if (&size != sizes.data()) *end++ = ',';
-    end = std::to_chars(end, std::end(text), size).ptr;
-  }
-  record_text(kind, address, {text, end}, key);
+                                             std::span<const int64_t> sizes, uint64_t key) try {
+  const ErrnoKeeper keeper;
+  const std::string text = type_text(dtype, sizes);
+  if (!text.empty() && (kind != EventKind(TorchEvent::kShape) || has_room_for(key)))
+    record_text(kind, address, text, key);
+} catch (const std::bad_alloc&) {
+  return;
 }
 
 }  // namespace
+
+std::string type_text(uint8_t dtype, std::span<const int64_t> sizes) {
+  if (element_bytes(dtype) == 0 || sizes.size() > kMostDimensions) return {};
+  std::string text = std::string(kDtypes[dtype].name) + ' ';
+  for (const int64_t& size : sizes)
+    text.append(&size == sizes.data() ? "" : ",").append(std::to_string(size));
+  return text;
+}
 
 uint64_t element_bytes(uint8_t dtype) noexcept {
   return dtype < std::size(kDtypes) ? kDtypes[dtype].bytes : 0;

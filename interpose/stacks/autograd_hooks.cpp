@@ -2,8 +2,9 @@
 // to the line and the module that made it, and to the stack and the region that called backward().
 #include <cstring>
 
-#include "interpose/helper/modules.h"
 #include "interpose/hooks/bodies.h"
+#include "interpose/labels/gradients.h"
+#include "interpose/labels/modules.h"
 #include "interpose/loader/symbols.h"
 #include "proto/torch_events.h"
 
@@ -84,13 +85,12 @@ struct Evaluation : Scope {
   Backward enclosing = current_backward;
   Owners enclosing_owners = current_owners;
   const void* recording = recording_identity();
-  HelperThread* helper = helper_thread();
 
   static void left(Scope& scope, bool) {
     const auto& self = static_cast<Evaluation&>(scope);
     resume(self.enclosing);
     current_owners = self.recording == recording_identity() ? self.enclosing_owners : Owners{};
-    if (self.helper) self.helper->leave_node();
+    labels::coming_gradient = {};
   }
 };
 
@@ -111,7 +111,7 @@ Returned start_backward(Call& call, void* engine, void* const* task, void* root,
   callers.set(*task, capture_stack(call.source().origin));
   regions.set(*task, current_owners.region);
   // Reentrant checkpointing runs passes within a pass. One that fails is left without its end.
-  const bool marked = modules::are_watched() && recording_identity() && !current_backward.node_vtable;
+  const bool marked = HelperThread::is_wanted() && recording_identity() && !current_backward.node_vtable;
   if (marked) mark_pass(TorchEvent::kBackwardBegin);
   return Returned([&](void* future) {
     new (future) Returned(call.direct<Returned>(engine, task, root, inputs));
@@ -123,7 +123,6 @@ Returned start_backward(Call& call, void* engine, void* const* task, void* root,
                                 void* queue) {
   if (!recording_identity() || !node) return call.direct<void>(engine, task, node, inputs, queue);
   Evaluation scope{{Evaluation::left}};
-  if (scope.helper) scope.helper->enter_node();
   const NodeOrigin origin = node_origins.get(node);
   current_backward = {.node_vtable = *static_cast<const void* const*>(node),
                       .caller = callers.get(*task),
@@ -135,7 +134,12 @@ Returned start_backward(Call& call, void* engine, void* const* task, void* root,
     current_backward.native_limit = reinterpret_cast<uintptr_t>(&scope);
     current_backward.python_stop = top_python_frame();
   }
-  run_in_scope(scope, [&] { call.direct<void>(engine, task, node, inputs, queue); });
+  run_in_scope(scope, [&] {
+    if (labels::mode() != labels::Mode::kOff)
+      labels::expect_gradient(static_cast<inspect::Words>(node), static_cast<inspect::Words>(inputs));
+    call.direct<void>(engine, task, node, inputs, queue);
+    labels::settle_gradient();
+  });
 }
 
 }  // namespace snaptrace::hooks

@@ -26,18 +26,22 @@ std::atomic<uint32_t> code_lives[1 << 16];
 
 std::atomic<uint32_t>& life_of(const void* code) { return code_lives[mix(0, code) % std::size(code_lives)]; }
 
-void append_utf8(std::string& out, uint32_t c) {
-  // Python keeps a file name's undecodable bytes as lone surrogates.
-  if (c < 0x80 || (c >= 0xDC80 && c <= 0xDCFF)) {
-    out += static_cast<char>(c);
-    return;
-  }
-  const int tail = c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xFF80 >> tail) | (c >> (6 * tail)));
-  for (int i = tail; i-- > 0;) out += static_cast<char>(0x80 | ((c >> (6 * i)) & 0x3F));
-}
-
 }  // namespace
+
+const PythonLayout* Python::find_layout() {
+  const auto get_version = reinterpret_cast<const char* (*)()>(find_anywhere("Py_GetVersion").address);
+  const std::string_view version = get_version ? get_version() : "";
+  if (!version.starts_with("3.")) return nullptr;
+  const int minor = std::atoi(&version[2]);
+  const auto* offsets = minor >= 13 ? static_cast<const char*>(find_anywhere("_PyRuntime").address) : nullptr;
+  const auto* layout = std::ranges::find_if(kPythonLayouts, [&](const PythonLayout& known) {
+    return known.minor == minor &&
+           known.free_threaded == (offsets && field<uint64_t>(offsets, python_offset::kFreeThreaded) != 0);
+  });
+  if (layout == std::end(kPythonLayouts) || (minor >= 13 && !offsets)) return nullptr;
+  // Until 3.13, a build that traces references has larger object headers.
+  return minor < 13 && find_anywhere("_Py_ForgetReference").address ? nullptr : layout;
+}
 
 Python::Search Python::search() {
   auto* code_type = static_cast<char*>(find_anywhere("PyCode_Type").address);
@@ -51,9 +55,7 @@ Python::Search Python::search() {
   if (get()) return {true, result.version, true};
 
   auto python = std::make_unique<Python>();
-  if (!result.version.starts_with("3.") || !python->bind(binary, std::atoi(result.version.c_str() + 2))) {
-    return result;
-  }
+  if (const PythonLayout* layout = find_layout(); !layout || !python->bind(binary, *layout)) return result;
   constexpr uint64_t kTypeIsReady = 1 << 12;
   char* type = code_type + python->layout_.object_header();
   if ((field<uint64_t>(type, after_header::kFlags) & kTypeIsReady) == 0) return {.settled = false};
@@ -76,18 +78,12 @@ Python::Search Python::search() {
   return result;
 }
 
-bool Python::bind(const void* binary, int minor) {
-  const auto* offsets = minor >= 13 ? static_cast<const char*>(find_anywhere("_PyRuntime").address) : nullptr;
-  const auto* layout = std::ranges::find_if(kPythonLayouts, [&](const PythonLayout& known) {
-    return known.minor == minor &&
-           known.free_threaded == (offsets && field<uint64_t>(offsets, python_offset::kFreeThreaded) != 0);
-  });
-  if (layout == std::end(kPythonLayouts) || (minor >= 13 && !offsets)) return false;
-  // Until 3.13, a build that traces references has larger object headers.
-  if (minor < 13 && find_beside("_Py_ForgetReference", binary).address) return false;
-  layout_ = *layout;
+bool Python::bind(const void* binary, const PythonLayout& layout) {
+  layout_ = layout;
+  const int minor = layout.minor;
   collecting_ = layout_.collecting;
-  if (offsets) {
+  if (minor >= 13) {
+    const auto* offsets = static_cast<const char*>(find_anywhere("_PyRuntime").address);
     collecting_ =
         field<uint64_t>(offsets, layout_.stated_gc) + field<uint64_t>(offsets, layout_.stated_collecting);
   }
@@ -136,7 +132,7 @@ std::vector<PythonFrame> Python::frames(const char* stop, bool& cut) const {
   const char* cframe =
       frame && at.minor <= 11 && at.cframe != 0 ? field<const char*>(thread_state_(), at.cframe) : nullptr;
   for (; frame && frame != stop; frame = field<const char*>(frame, at.previous)) {
-    if (at.minor >= 12 && field<uint8_t>(frame, at.owner) >= kFirstOwnedByInterpreter) {
+    if (is_marker(frame)) {
       anchor_at(frame);
       continue;
     }
@@ -144,18 +140,13 @@ std::vector<PythonFrame> Python::frames(const char* stop, bool& cut) const {
       cut = true;
       break;
     }
-    const char* code = untagged(frame, at.code);
-    if (at.minor <= 10) {
-      result.push_back({code, field<int>(frame, at.instruction) * (at.minor == 10 ? 2 : 1), 0});
+    // Frames that have not reached their first real instruction are hidden from tracebacks too.
+    if (const PythonFrame place = position(frame);
+        at.minor <= 10 || field<uint8_t>(frame, at.owner) == kOwnedByGenerator ||
+        place.offset >= 2 * field<int>(place.code, at.first_traceable)) {
+      result.push_back(place);
     } else {
-      // Frames that have not reached their first real instruction are hidden from tracebacks too.
-      const auto offset = static_cast<int>(field<const char*>(frame, at.instruction) - bytecode(frame, code));
-      if (field<uint8_t>(frame, at.owner) == kOwnedByGenerator ||
-          offset >= 2 * field<int>(code, at.first_traceable)) {
-        result.push_back({code, offset, 0});
-      } else {
-        identity({code, offset, 0});  // it is part of the hash, so its death matters
-      }
+      identity(place);  // it is part of the hash, so its death matters
     }
     if (cframe && (at.minor == 10 || field<bool>(frame, python_offset::kIsEntry))) {
       anchor_at(cframe);
@@ -164,6 +155,17 @@ std::vector<PythonFrame> Python::frames(const char* stop, bool& cut) const {
   }
   if (at.minor >= 10) anchor_at(reinterpret_cast<const char*>(UINTPTR_MAX));
   return result;
+}
+
+bool Python::is_marker(const char* frame) const {
+  return layout_.minor >= 12 && field<uint8_t>(frame, layout_.owner) >= kFirstOwnedByInterpreter;
+}
+
+PythonFrame Python::position(const char* frame) const {
+  const char* code = untagged(frame, layout_.code);
+  if (layout_.minor <= 10)
+    return {code, field<int>(frame, layout_.instruction) * (layout_.minor == 10 ? 2 : 1), 0};
+  return {code, static_cast<int>(field<const char*>(frame, layout_.instruction) - bytecode(frame, code)), 0};
 }
 
 const char* Python::bytecode(const char* frame, const char* code) const {
@@ -178,7 +180,7 @@ const char* Python::bytecode(const char* frame, const char* code) const {
   }
 }
 
-std::string Python::text(const char* string) const {
+Python::Characters Python::characters(const char* string) const {
   const char* body = string + layout_.object_header();
   const uint32_t state = field<uint32_t>(body, after_header::kState) >> layout_.kind_shift();
   const size_t width = state & 7;
@@ -186,13 +188,26 @@ std::string Python::text(const char* string) const {
   const bool ascii = (state & 16) != 0;
   const char* data = compact ? string + (ascii ? layout_.ascii_header : layout_.compact_header)
                              : field<const char*>(string, layout_.compact_header);
-  const size_t length = std::min(field<size_t>(body, after_header::kLength), kLongestName);
-  std::string out;
-  for (size_t i = 0; data && width <= sizeof(uint32_t) && i < length; ++i) {
-    uint32_t character = 0;
-    std::memcpy(&character, data + i * width, width);
-    append_utf8(out, character);
+  return {data, width, data && width <= sizeof(uint32_t) ? field<size_t>(body, after_header::kLength) : 0};
+}
+
+size_t Python::Characters::encode(size_t index, char* bytes) const {
+  uint32_t c = 0;
+  std::memcpy(&c, data + index * width, width);
+  // Python keeps a file name's undecodable bytes as lone surrogates.
+  if (c < 0x80 || (c >= 0xDC80 && c <= 0xDCFF)) {
+    *bytes = static_cast<char>(c);
+    return 1;
   }
+  const int tail = c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+  *bytes++ = static_cast<char>((0xFF80 >> tail) | (c >> (6 * tail)));
+  for (int i = tail; i-- > 0;) *bytes++ = static_cast<char>(0x80 | ((c >> (6 * i)) & 0x3F));
+  return 1 + tail;
+}
+
+std::string Python::text(const char* string) const {
+  std::string out;
+  append_text(out, string, kLongestName);
   return out;
 }
 

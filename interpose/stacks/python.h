@@ -34,6 +34,8 @@ class Python {
   };
   // Looks for an interpreter among the loaded binaries. Call it with no lock held.
   static Search search();
+  // That of a supported interpreter among the loaded binaries, even before it has started; else null.
+  static const PythonLayout* find_layout();
   // Null until search() has found a supported one.
   static const Python* get() { return found_.load(std::memory_order_acquire); }
   // Call it when binaries have been unloaded: one of them may have been the interpreter.
@@ -49,11 +51,17 @@ class Python {
 
   bool collecting() const {
     const char* thread = thread_state_();
-    return thread && field<int>(field<const char*>(thread, python_offset::kInterpreter), collecting_) != 0;
+    return thread && *collector_flag(interpreter_of(thread)) != 0;
   }
+  static char* interpreter_of(const char* thread) {
+    return field<char*>(thread, python_offset::kInterpreter);
+  }
+  int* collector_flag(char* interpreter) const { return reinterpret_cast<int*>(interpreter + collecting_); }
 
-  const char* top_frame() const {
-    const char* holder = thread_state_();
+  const char* this_thread() const { return thread_state_(); }
+  const char* top_frame() const { return top_frame(thread_state_()); }
+  const char* top_frame(const char* thread) const {
+    const char* holder = thread;
     if (holder && (layout_.minor == 11 || layout_.minor == 12)) {
       holder = field<const char*>(holder, layout_.cframe);
     }
@@ -84,11 +92,34 @@ class Python {
   const void* first_argument(const char* frame) const { return untagged(frame, layout_.locals()); }
 
   std::vector<PythonFrame> frames(const char* stop, bool& cut) const;
+  // From 3.12 some frames are markers on the C stack, and no calls.
+  bool is_marker(const char* frame) const;
+  PythonFrame position(const char* frame) const;
+
+  // Appends at most so many characters of a str, in UTF-8.
+  template <typename String>
+  void append_text(String& out, const char* string, size_t most) const {
+    const Characters all = characters(string);
+    for (size_t i = 0; i < std::min(all.count, most); ++i) {
+      char bytes[sizeof(uint32_t)];
+      out.append(bytes, all.encode(i, bytes));
+    }
+  }
+  struct Characters {
+    const char* data;
+    size_t width;
+    size_t count;
+
+    // Returns the number of bytes.
+    size_t encode(size_t index, char* bytes) const;
+  };
+  Characters characters(const char* string) const;
 
   std::string function(const PythonFrame& frame) const;
   std::string file(const PythonFrame& frame) const;
   PythonLines lines(const PythonFrame& frame) const;
   const std::string& version() const { return version_; }
+  const PythonLayout& layout() const { return layout_; }
   AddressRange eval_function() const { return eval_function_; }
 
  private:
@@ -105,7 +136,7 @@ class Python {
   }
 
   static void code_died(void* code);
-  bool bind(const void* binary, int minor);
+  bool bind(const void* binary, const PythonLayout& layout);
   const char* bytecode(const char* frame, const char* code) const;
   std::string text(const char* string) const;
 

@@ -41,6 +41,25 @@ struct PythonLayout {
   constexpr int locals() const { return minor == 9 ? 360 : minor == 10 ? 352 : minor <= 13 ? 72 : 80; }
   // The lowest bit of `kind` in the state of a str.
   constexpr int kind_shift() const { return free_threaded && minor >= 14 ? 8 : 2; }
+
+  // The rest are read only by interpose/inspect/. tests/interpose/test_python_layout.py checks them.
+  constexpr int globals() const { return minor <= 10 ? 48 : minor == 11 ? 8 : 24; }  // in a frame
+  // In a code object: co_localsplusnames, or until 3.10 co_varnames, which co_freevars and co_cellvars
+  // follow.
+  constexpr int variable_names() const { return minor <= 10 ? 72 : file - 16; }
+  constexpr int generator_frame() const { return object_header() + (minor == 11 ? 64 : 56); }  // from 3.11
+  constexpr int traceback() const { return object_header() + (minor <= 10 ? 16 : 24); }  // in an exception
+  // In PyThreadState, the stack of exceptions that are being handled; and in its items, two fields.
+  constexpr int handled() const { return minor <= 10 || minor == 15 ? 144 : minor == 12 ? 104 : 120; }
+  constexpr int handled_value() const { return minor <= 10 ? 8 : 0; }
+  constexpr int handled_before() const { return minor <= 10 ? 24 : 8; }
+  // In a class, the names that its instances share. Its qualified name is the word before.
+  constexpr int shared_keys() const {
+    return object_header() + (minor == 9 ? 848 : minor <= 11 ? 856 : minor <= 14 ? 864 : 872);
+  }
+  // The collector's lists of objects, counted from its flag: three generations, and the frozen objects.
+  constexpr int youngest() const { return minor <= 13 ? -176 : minor == 14 ? -168 : -104; }
+  constexpr int frozen() const { return youngest() + (minor <= 13 ? 80 : 72); }
 };
 
 inline constexpr PythonLayout kPythonLayouts[] = {
@@ -63,13 +82,27 @@ inline constexpr int kIsEntry = 68;       // in a frame of 3.11
 inline constexpr int kBytecodeCopy = 72;  // in a frame: which of the copies it runs
 inline constexpr int kCopies = 8;         // in the array of those
 inline constexpr int kFreeThreaded = 16;  // in the runtime's table of offsets
+// In one of the collector's generations
+inline constexpr int kGenerationBytes = 24;
+inline constexpr int kGenerationCount = 20;
 
 namespace after_header {
-inline constexpr int kLength = 0;    // in str and bytes
-inline constexpr int kState = 16;    // in str
-inline constexpr int kBytes = 16;    // in bytes
-inline constexpr int kDealloc = 32;  // in a type
-inline constexpr int kFlags = 152;   // in a type
+inline constexpr int kLength = 0;  // in str and bytes
+inline constexpr int kState = 16;  // in str
+inline constexpr int kBytes = 16;  // in bytes
+// In a type
+inline constexpr int kTypeName = 8;
+inline constexpr int kBasicSize = 16;
+inline constexpr int kItemSize = 24;
+inline constexpr int kDealloc = 32;
+inline constexpr int kFlags = 152;
+inline constexpr int kTraverse = 168;
+inline constexpr int kMembers = 224;
+inline constexpr int kGetters = 232;
+inline constexpr int kBase = 240;
+inline constexpr int kTypeDict = 248;
+inline constexpr int kDictOffset = 272;
+inline constexpr int kMro = 328;
 }  // namespace after_header
 }  // namespace python_offset
 

@@ -1,12 +1,10 @@
 // Turns raw frames into a trace's frames.
 #include "interpose/stacks/stack_builder.h"
 
-#include <cstdlib>
-#include <typeinfo>
-
 #include "base/paths.h"
 #include "interpose/api/offered_sources.h"
 #include "interpose/helper/line_maps.h"
+#include "interpose/inspect/torch_layout.h"
 
 namespace snaptrace {
 namespace {
@@ -14,21 +12,6 @@ namespace {
 constexpr size_t kMostPythonPlaces = 1 << 18;
 constexpr size_t kMostLineRanges = 1 << 19;
 constexpr size_t kRangesOfAnEntry = 16;  // what the map itself takes
-
-// A type named "N5torch8autograd9generated14AddmmBackward0E" gives "AddmmBackward0".
-std::string_view class_name(const void* vtable) {
-  const std::type_info* type = static_cast<const std::type_info* const*>(vtable)[-1];
-  const char* mangled = type ? type->name() : "Node";
-  std::string_view name = mangled;
-  const char* next = mangled + std::strspn(mangled, "*N");
-  while (*next >= '1' && *next <= '9') {
-    char* text = nullptr;
-    const size_t length = std::strtoul(next, &text, 10);
-    name = {text, strnlen(text, length)};
-    next = name.end();
-  }
-  return name;
-}
 
 }  // namespace
 
@@ -150,8 +133,9 @@ StackId StackBuilder::build(const NativeStack& native, const Python* python, con
   if (backward.node_vtable) {
     if (const std::vector<FrameId>* forward = forward_paths_[backward.forward])
       frames.insert(frames.end(), forward->begin(), forward->end());
-    frames.push_back(catalog_.intern(
-        Frame{.kind = FrameKind::kAutograd, .function = catalog_.intern(class_name(backward.node_vtable))}));
+    frames.push_back(
+        catalog_.intern(Frame{.kind = FrameKind::kAutograd,
+                              .function = catalog_.intern(inspect::class_name(backward.node_vtable))}));
   }
 
   StackId stack = backward.caller;

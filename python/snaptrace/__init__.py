@@ -1,8 +1,5 @@
 """snaptrace, the GPU memory profiler. Annotations do nothing unless the process is being recorded."""
 
-import snaptrace_boot
-
-from . import _api
 from ._controls import find_keepers, is_recording, mark, pause, paused, resume
 from ._late import start, stop
 from ._measurement import Figures, Usage
@@ -45,7 +42,3 @@ def load_ipython_extension(shell: object) -> None:
     from . import _notebook
 
     _notebook.load(shell)
-
-
-if _api.table is not None:
-    snaptrace_boot.helper("_integrations").install()

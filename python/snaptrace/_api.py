@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-import logging
 import os
 from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import _library
 
-log = logging.getLogger("snaptrace")
+if TYPE_CHECKING:
+    from logging import Logger
 
 HOST = -1  # in place of a device
 
@@ -84,12 +85,18 @@ def flushed_trace() -> Path:
     return Path(os.fsdecode(path.value))
 
 
+def log() -> Logger:
+    import logging  # not before, since helpers import this module, and it may be a file of the user's
+
+    return logging.getLogger("snaptrace")
+
+
 def table_or_warn() -> _Table | None:
     """If there is none, says once how to turn the annotations on."""
     global _warned
     if table is None and not _warned:
         _warned = True
-        log.warning(
+        log().warning(
             "snaptrace: this process is not being recorded, so annotations do nothing; "
             "start it with: snaptrace run -- python ..., or call snaptrace.start()"
         )

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-import sys
 from pathlib import Path
-
-import snaptrace_boot
 
 from . import _api, _library, _measurement
 from ._controls import is_recording
@@ -32,10 +29,9 @@ def start(output: str | os.PathLike[str] | None = None) -> None:
     _started_in = os.getpid()
     _measurement.keeps_unread = True
     try:
-        connect_all()
-        snaptrace_boot.helper("_integrations").join()
+        _library.control().call_helper(b"join")
     finally:
-        _library.control().end_adoption(b"")
+        _library.control().end_adoption(None)
 
 
 def stop() -> Path | None:
@@ -51,15 +47,8 @@ def stop() -> Path | None:
 
 def _end() -> None:
     try:
-        snaptrace_boot.helper("_integrations").leave()
+        _library.control().call_helper(b"leave")
         _measurement.read_all()
     finally:
         _library.control().stop()
-        connect_all()
-
-
-def connect_all() -> None:
-    """The package may be loaded twice: as the program imports it, and as the helper."""
-    for name in {__package__, "snaptrace", snaptrace_boot.PACKAGE}:
-        if connect := getattr(sys.modules.get(f"{name}._api"), "connect", None):
-            connect()
+        _library.control().call_helper(b"connect")

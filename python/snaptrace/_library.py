@@ -21,7 +21,7 @@ class Control(ctypes.Structure):
         ("is_idle", PYFUNCTYPE(ctypes.c_bool)),
         ("adopt", PYFUNCTYPE(None, c_void_p)),
         ("end_adoption", PYFUNCTYPE(None, c_char_p)),
-        ("rename_source", PYFUNCTYPE(None, c_char_p, c_char_p)),
+        ("call_helper", PYFUNCTYPE(ctypes.c_bool, c_char_p)),
         ("read_size", PYFUNCTYPE(c_uint64, c_char_p)),
     ]
 

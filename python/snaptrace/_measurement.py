@@ -61,7 +61,7 @@ class Figures(ABC):
     def usage(self, heap: str | None = None, device: int | None = None) -> Usage:
         """By default the framework's pool, or else `device`, on the GPU where it moved the most."""
         if heap not in (None, *_BUILT_IN_HEAPS, *(u.heap for u in self.heaps)) and self.heaps:
-            _api.log.warning("snaptrace: no heap named %r held anything in region %r", heap, self.name)
+            _api.log().warning("snaptrace: no heap named %r held anything in region %r", heap, self.name)
         matches = (u for u in self.heaps if heap in (None, u.heap) and device in (None, u.device))
         return next(matches, _NOTHING)
 

@@ -91,7 +91,7 @@ def _run_cell(shell: Any, cell: str) -> Any:
         try:
             _explain(block, f"In[{number}]")
         except OSError as error:
-            _api.log.error("snaptrace: could not explain this cell: %s", error)
+            _api.log().error("snaptrace: could not explain this cell: %s", error)
     return None
 
 

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import gc
+import operator
 import sys
 from bisect import bisect_left
+from itertools import chain, compress, repeat, starmap
 from typing import Any
 
-from .torch.objects import tracked_objects
+
+def _tracked_objects() -> list[object]:
+    """Without tuples: another thread may be filling one, and would fail if anybody else referred to it.
+
+    It is all one call, so that no thread runs before they are dropped. The list holds itself: clear it.
+    """
+    found: list[object] = []
+    fill, drop = map(found.extend, starmap(gc.get_objects, [()])), map(list.clear, [found])
+    return list(chain(fill, compress(found, map(operator.is_not, map(type, found), repeat(tuple))), drop))
 
 
 def _storages(torch: Any) -> list[Any]:
     """Those of the tensors that Python has, and of their gradients. A view shares its base's."""
-    tensors, everything = [], tracked_objects()
+    tensors, everything = [], _tracked_objects()
     try:
         for item in everything:
             if issubclass(type(item), torch.cuda.CUDAGraph):

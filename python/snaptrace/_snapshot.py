@@ -9,9 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import snaptrace_boot
-
-from . import _api, _commands, _late
+from . import _api, _commands, _late, _library
 from ._controls import is_recording
 from ._measurement import Measurement
 from ._region import Region
@@ -33,7 +31,7 @@ def _reserve(folder: Path, trace: Path) -> Path:
 
 def cut(label: str, path: Path) -> None:
     """Saves what lies between the marks LABEL:begin and LABEL:end."""
-    snaptrace_boot.helper("_sources").offer_cached()
+    _library.control().call_helper(b"offer_generated_code")
     done = _commands.run(
         "cut", _api.flushed_trace(), f"--from=mark:{label}:begin", f"--to=mark:{label}:end", "-o", path
     )
@@ -86,12 +84,12 @@ class Snapshot(Region):
         _api.table.mark(_api.encode(f"{label}:end"))
         try:
             measurement._path = path = self._save(label)
-            _api.log.warning("snaptrace: saved snapshot %r as %s", self.name, path)
+            _api.log().warning("snaptrace: saved snapshot %r as %s", self.name, path)
             if self.share:
                 _share(path)
         except Exception as error:
             verb = "share" if measurement.path else "save"
-            _api.log.error("snaptrace: could not %s snapshot %r: %s", verb, self.name, error)
+            _api.log().error("snaptrace: could not %s snapshot %r: %s", verb, self.name, error)
         if self._started and not self._labels:
             self._started = False
             _late.stop()

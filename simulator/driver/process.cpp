@@ -41,15 +41,6 @@ std::vector<int> visible_devices() {
   return visible;
 }
 
-// A job script may set PYTHONPATH, and a rehearsal cannot do without its helper.
-[[gnu::constructor]] void keep_python_path() {
-  const char* needed = std::getenv("SIMGPU_PYTHONPATH");
-  const char* set = std::getenv("PYTHONPATH");
-  const std::string path = set == nullptr ? "" : set;
-  if (needed != nullptr && path.find(needed) == path.npos)
-    setenv("PYTHONPATH", (needed + (path.empty() ? "" : ':' + path)).c_str(), 1);
-}
-
 void write_ledger(void*) {
   const char* folder = std::getenv("SIMGPU_LEDGER");
   const std::lock_guard lock(state().mutex);

@@ -20,7 +20,7 @@ print(time.perf_counter() - start)
 def rows(folder, options):
     command = rig.SIMGPU, rig.SNAPTRACE, "run", "-q", "-o", folder / "walk", rig.TORCH_PYTHON, "-c", OBJECTS
     seconds = median(float(rig.run(*command).stdout) for _ in range(min(options.repeats, 3)))
-    yield Row("finding keepers among a million objects", seconds, "s", most=2)
+    yield Row("finding keepers among a million objects", seconds, "s", most=0.2)
 
     job = Contestant(env=as_run(folder / "job"))
     events = 2 * job.ask("steps 1500")["total"]

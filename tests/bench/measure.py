@@ -67,8 +67,7 @@ def in_turns(repeats, *commands, statuses=(0, 2)):
 
 def as_run(folder, mode="auto", **more):
     """With the helper, as `snaptrace run` starts a program."""
-    boot = rig.BUILD / "lib/snaptrace/python/snaptrace_boot"
-    return traced(folder, PYTHONPATH=boot, SNAPTRACE_TORCH=mode, **more)
+    return traced(folder, SNAPTRACE_TORCH=mode, **more)
 
 
 def traced(folder, **more):

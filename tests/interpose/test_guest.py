@@ -46,7 +46,6 @@ def test_the_library_exports_only_its_list():
             "snaptrace_attach",
             "snaptrace_control_table",
             "snaptrace_api_table",
-            "snaptrace_helper_table",
             "InitializeInjectionNvtx2",
             *(row[0] for row in recording.hooks()),
         ]

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from .. import _api, _library
-from .objects import tracked_objects
 
 # As in interpose/late/adoption.h.
 _BLOCK, _SEGMENT, _PAGE = range(3)
@@ -37,45 +35,11 @@ def adopt_blocks() -> None:
     if not cuda.is_initialized() or cuda.get_allocator_backend() != "native":
         return
     control, snapshot = _library.control(), cuda.memory._snapshot()
-    settings = snapshot.get("allocator_settings", {}).get("PYTORCH_CUDA_ALLOC_CONF", "")
-    chosen = re.search(r"large_segment_size_mb\s*:\s*([1-9]\d*)", settings)
+    settings = snapshot.get("allocator_settings", {}).get("PYTORCH_CUDA_ALLOC_CONF")
+    chosen = re.search(r"large_segment_size_mb\s*:\s*([1-9]\d*)", settings or "")
     large_page = int(chosen[1]) << 20 if chosen else _USUAL_LARGE_PAGE
     for segment in snapshot["segments"]:
         cache = segment["stream"], *segment["segment_pool_id"]
         for kind, *place in _holdings(segment, large_page):
             control.adopt((ctypes.c_uint64 * 8)(kind, segment["device"], *place, *cache))
-    control.end_adoption(_api.encode(settings))
-
-
-def has_global_hooks() -> bool:
-    """A thread that is running one of those would fail if we added ours meanwhile."""
-    module, optimizer = vars(torch.nn.modules.module), vars(sys.modules[torch.optim.Optimizer.__module__])
-    tables = [module[f"_global_{kind}_registration_hooks"] for kind in ("module", "parameter")]
-    return any((*tables, optimizer["_global_optimizer_pre_hooks"], optimizer["_global_optimizer_post_hooks"]))
-
-
-def adopt_modules() -> None:
-    if not sys.modules[__package__].installed:
-        return
-    from . import errands, events, guard, labels, models, registry, watch
-
-    # An earlier recording's names are not in this trace.
-    for part in errands, labels, models, watch:
-        part.forget()
-    guard.on = True
-    if events.mode:
-        everything = tracked_objects()
-        kinds = {id(kind) for kind in map(type, everything) if issubclass(kind, torch.nn.Module)}
-        for item in everything:
-            if id(type(item)) in kinds:
-                guard.guarded(registry.notice_with_children, item)
-        everything.clear()
-
-
-def leave() -> None:
-    if not sys.modules[__package__].installed:
-        return
-    from . import errands, guard, recorder
-
-    recorder.table.run_errand(errands.END)
-    guard.turn_off()
+    control.end_adoption(None if settings is None else _api.encode(settings))

@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from .._api import log
-from . import recorder
+from .._boot import recorder
 
 _COMPOSITE, _VIEW, _CASTS_ON_HOST, _CASTS_ON_GPU = 1, 2, 4, 8
 
@@ -42,7 +41,7 @@ def _traits() -> dict[tuple[str, int], int]:
 
 def install() -> None:
     for (name, arguments), traits in _traits().items():
-        recorder.table.describe_operator(name.encode(), arguments, traits)
+        recorder.describe_operator(name, arguments, traits)
     # It borrows its memory, so that nothing is allocated.
     whole = torch.frombuffer(bytearray(256), dtype=torch.int16)
     geometry = (3, 5, 7), (35, 7, 1), 11
@@ -51,7 +50,5 @@ def install() -> None:
     def probe() -> None:
         tensor.as_strided(*geometry)
 
-    if not recorder.table.observe_operators(tensor._cdata, whole.data_ptr(), recorder.Callback(probe)):
-        log.warning(
-            "snaptrace: the insides of this PyTorch are not as expected, so no operators are recorded"
-        )
+    if not recorder.observe_operators(tensor, whole.data_ptr(), probe):
+        recorder.warn(b"the insides of this PyTorch are not as expected, so no operators are recorded")

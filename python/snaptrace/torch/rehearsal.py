@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from . import errands, recorder
-from .guard import guarded, uncompiled
+from .._boot import attempt, finish
+from .uncompiled import call_uncompiled, uncompiled
 
 _SLACK = 1 << 20  # a peak that has grown by less is steady
 _QUIET_SECONDS = 10  # that a program with no optimizer must be steady for
@@ -29,9 +29,9 @@ def _end(kind: str, number: int, text: str = "") -> NoReturn:
     """tools/commands/fit/rehearsal.cpp reads the note. None of the program's exit handlers runs."""
     with open(os.environ["SIMGPU_NOTES"], "a", encoding="utf-8") as notes:
         notes.write(f"{kind}\t{number}\t{text}\n")
-    recorder.table.run_errand(errands.END)
+    finish()
     for stream in sys.stdout, sys.stderr:
-        guarded(stream.flush)
+        attempt(stream.flush)
     os._exit(0)
 
 
@@ -83,7 +83,7 @@ def _stop_when_steady(steps: int) -> None:
     @uncompiled
     def after_step(optimizer: object, *_: object) -> None:
         if not torch.compiler.is_dynamo_compiling():
-            guarded(_stepped, steps, optimizer)
+            call_uncompiled(attempt, _stepped, steps, optimizer)
 
     torch.optim.Optimizer.__init__ = init  # type: ignore[method-assign]
     register_optimizer_step_post_hook(after_step)

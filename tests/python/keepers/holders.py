@@ -4,6 +4,7 @@ import asyncio
 import collections
 import functools
 import gc
+import queue
 import sys
 import threading
 
@@ -29,6 +30,18 @@ class Config:
 class Ring:
     def __init__(self):
         self.me, self.data = self, new(28)
+
+
+class Plain:
+    def __init__(self, link):
+        self.link = link
+
+
+class Saving(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, saved):
+        context.save_for_backward(saved)
+        return x.clone()
 
 
 def enclose(captured):
@@ -95,6 +108,20 @@ second = [[first["x"]]]
 history = [{"loss": torch.ones(1, device="cuda")} for _ in range(1000)]
 capsule = torch.utils.dlpack.to_dlpack(new(40))
 secret = {"k" * 300: new(42)}
+recent = collections.deque([None, new(44)], maxlen=7)
+pipe = queue.Queue(5)
+pipe.put(new(46))
+members = {new(48), 1, 2}
+chain = Plain(new(50))
+for _ in range(500):
+    chain = Plain(chain)
+sparse = torch.sparse_coo_tensor(
+    torch.zeros(1, 1, dtype=torch.long, device="cuda"), new(52)[None], (1, 52 << 18), check_invariants=False
+)
+custom = Saving.apply(leaf, new(54))
+with torch.autograd.graph.saved_tensors_hooks(lambda t: [t.detach()], lambda packed: packed[0]):
+    packed = (leaf * new(56)).sum()
+selected = leaf.expand(8)[torch.zeros(58 << 17, dtype=torch.long, device="cuda")].sum()
 
 snaptrace.find_keepers("now")
 done.set()

@@ -29,6 +29,14 @@ PATHS = {
     36: "weight.grad",
     38: 'first["x"]',
     42: f'secret["{"k" * 40}..."]',
+    44: "recent[1]",
+    46: "pipe.queue[0]",
+    48: "members.<item>",
+    50: "chain(.link)*",
+    52: "sparse",
+    54: "custom.grad_fn",
+    56: "packed.grad_fn",
+    58: "selected.grad_fn",
 }
 RETRY = """import torch
 layers = torch.nn.ModuleList(torch.nn.Linear(2048, 2048, device="cuda") for _ in range(12))
@@ -64,6 +72,34 @@ def main():
         outputs.append(result.detach())
 main()
 """
+FAULTY = """import ctypes, gc, os, signal, snaptrace, torch
+gc.disable()
+signals = []
+for number in signal.SIGCHLD, signal.SIGSEGV, signal.SIGALRM:
+    signal.signal(number, lambda number, _: signals.append(number))
+broken, after = [[]], [torch.ones(9, device="cuda")]
+item = ctypes.c_void_p.from_address(ctypes.c_void_p.from_address(id(broken) + 24).value)
+sound, item.value = item.value, 8
+snaptrace.find_keepers("now")
+item.value = sound
+try:
+    os.waitpid(-1, os.WNOHANG | 0x40000000)  # __WALL
+except ChildProcessError:
+    print(signals or "no signals, no children")
+"""
+CRAMPED = """import resource, torch
+records, kept = [[] for _ in range(1_000_000)], torch.ones(1 << 20, device="cuda")
+def run_out():
+    try:
+        torch.empty(1 << 40, device="cuda")
+    except torch.OutOfMemoryError:
+        pass
+run_out()
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (24 << 20), resource.RLIM_INFINITY))
+run_out()
+print("allocated" if bytearray(20 << 20) else "")
+"""
 HEALTHY = {
     "scalars": """model, losses = torch.nn.Linear(512, 1, device="cuda"), []
 for step in range(40):
@@ -90,6 +126,8 @@ def ran(tmp_path_factory):
         "holders": (HERE / "holders.py", {}),
         "guest": (HERE / "guest.py", {}),
         "graphs": (HERE / "random_graphs.py", {}, str(rig.SNAPTRACE)),
+        "faulty": (FAULTY, {}),
+        "cramped": (CRAMPED, {}),
         "retry": (RETRY, small),
         "shared": (SHARED, small),
         "local_leak": (LOCAL_LEAK, {}),
@@ -112,6 +150,43 @@ def test_each_way_of_keeping_has_its_path(kept):
     assert kept[40]["path"] == "held by native code"
 
 
+@pytest.mark.parametrize("python", [rig.TORCH_PYTHON, rig.NEWEST_TORCH_PYTHON], ids=["usual", "newest"])
+def test_the_preload_alone_finds_the_same(tmp_path, python):
+    rig.record(tmp_path, python, HERE / "holders.py")
+    rows = rig.snaptrace_json("tensors", tmp_path, "--at", "now")["tensors"]
+    kept = {row["bytes"] // MIB: row["kept_by"] for row in rows}
+    assert {mib: kept[mib]["path"] for mib in PATHS} == PATHS
+    assert [kept[mib]["edges"][1]["bound"] for mib in (18, 44)] == [128, 7]
+
+
+def test_edges_have_kinds_lengths_and_bounds(kept):
+    def edges(mib, key="edges"):
+        return [(edge["kind"], edge["length"], edge["bound"]) for edge in kept[mib][key][1:]]
+
+    assert edges(4) == [("key", 1, None), ("index", 2, None)]
+    assert edges(18) == [("cache", 1, 128)]
+    assert edges(44) == [("index", 2, 7)]
+    assert edges(46) == [("attribute", None, None), ("index", 1, 5)]
+    assert edges(48) == [("set_item", 3, None)]
+    assert edges(38, "also_edges") == [("index", 1, None), ("index", 1, None)]
+    assert [edges(mib)[0][0] for mib in (14, 20, 32, 50)] == ["closure", "local", "graph", "chain"]
+    assert all(
+        "".join(edge["text"] for edge in kept[mib]["edges"]) == kept[mib]["folded_path"] for mib in PATHS
+    )
+
+
+def test_a_fault_in_the_search_ends_neither_it_nor_the_job(ran):
+    job = ran["faulty"]
+    assert (job.status, job.output) == (0, "no signals, no children\n")
+    assert [row["kept_by"]["path"] for row in job.tensors("--at", "now")] == ["after[0]"]
+
+
+def test_a_search_takes_no_memory_that_the_job_needs(ran):
+    job = ran["cramped"]
+    assert (job.status, job.output) == (0, "allocated\n")
+    assert "host memory that the job could spare" in job.text("diagnose")
+
+
 def test_a_name_has_its_file_and_line(kept):
     script = HERE / "holders.py"
     for mib, marker in (2, "plain ="), (26, "in_thread ="), (12, "class Config"), (18, "def cached"):
@@ -122,6 +197,8 @@ def test_like_paths_fold_and_a_block_counts_once(ran):
     text = ran["holders"].text("report", "--by", "keeper", "--at", "now", "--top", 0)
     assert '1,000x history[*]["loss"]' in text and "also kept by second[0][0]" in text
     heap = rig.heap(rig.report(ran["holders"].trace, "--by", "keeper", "--at", "now"), "torch.cuda")
+    (history,) = (group for group in heap["at"]["groups"] if group["count"] == 1000)
+    assert [(edge["kind"], edge["length"]) for edge in history["edges"][1:]] == [("items", 1000), ("key", 1)]
     assert sum(group["bytes"] for group in heap["at"]["groups"]) == heap["at"]["bytes"]
 
 
@@ -186,4 +263,4 @@ def test_check_counts_a_leak_that_is_only_a_note(ran):
 
 def test_diff_by_keeper(ran):
     text = rig.run(rig.SNAPTRACE, "diff", ran["cache"].trace, ran["holders"].trace, "--by", "keeper").stdout
-    assert "loss.grad_fn" in text
+    assert "selected.grad_fn" in text

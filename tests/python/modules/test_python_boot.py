@@ -1,4 +1,6 @@
-"""`snaptrace run` makes the package importable, and disturbs nothing that the user has."""
+"""The recorder makes the package importable, and disturbs nothing that the user has."""
+
+import shutil
 
 import pytest
 import rig
@@ -27,4 +29,58 @@ def test_the_users_own_modules_come_first(tmp_path):
     code = "import snaptrace, torch; print(snaptrace.owner, torch.owner, type(torch.__loader__).__name__)"
     result = python("3.9", tmp_path, code)
     assert result.stdout == "user not PyTorch SourceFileLoader\n"
-    assert result.stderr.count("the helper for torch is off") == 1
+    assert "helper" not in result.stderr
+
+
+STATE = """
+import gc, linecache, os, sys
+linecache.cache["<made up>"] = 1, None, ["x"], "<made up>"
+print([finder.__name__ for finder in sys.meta_path if isinstance(finder, type)], len(sys.meta_path))
+print(gc.isenabled(), gc.get_threshold(), os.environ.get("PYTHONPATH"), sys.gettrace(), sys.getprofile())
+print(sorted(set(sys.modules) - set(sys.builtin_module_names)))
+print(*sys.path, sep="\\n")
+"""
+
+
+@pytest.mark.parametrize("version", rig.PYTHON_VERSIONS)
+@pytest.mark.parametrize("flags", ["-B", "-IS"])
+def test_only_the_end_of_the_path_is_ours(tmp_path, version, flags):
+    command = rig.python(version), flags, "-c", STATE
+    preloaded = rig.record(tmp_path, *command, simulate=False)
+    assert preloaded.stdout == f"{rig.run(*command).stdout}{rig.PACKAGE}\n" and not preloaded.stderr
+
+
+def test_no_file_of_the_users_is_imported_in_place_of_pythons(tmp_path):
+    for name in "logging", "typing", "pathlib", "shutil", "contextlib", "__future__":
+        (tmp_path / f"{name}.py").write_text(f"print('imported {name}')")
+    (tmp_path / "job.py").write_text(
+        "import ctypes, linecache\n"
+        "linecache.cache['<made up>'] = 1, None, ['x'], '<made up>'\n"
+        "ctypes.CDLL('libcudart.so.13').cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(9))\n"
+    )
+    command = rig.python("3.12"), tmp_path / "job.py"
+    assert rig.record(tmp_path, *command).stdout == rig.run(rig.SIMGPU, *command).stdout == ""
+    assert len(rig.traces(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("line", ["$PYTHONPATH:src", "src:$PYTHONPATH", "${PYTHONPATH:-$PWD}"])
+def test_job_scripts_that_set_pythonpath(tmp_path, monkeypatch, line):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "mine.py").touch()
+    (tmp_path / "scripts/train.py").write_text("import mine, snaptrace; print('ok')")
+    script = f"export PYTHONPATH={line}; {rig.python('3.12')} scripts/train.py"
+    assert rig.run(rig.SNAPTRACE, "run", "-q", "--", "bash", "-c", script, cwd=tmp_path).stdout == "ok\n"
+
+
+def test_a_recorder_that_was_copied_alone_still_names_and_finds_keepers(tmp_path):
+    library = shutil.copy(rig.LIBRARY, tmp_path)
+    code = "import torch; net = torch.nn.Sequential(torch.nn.Linear(999, 999)).cuda()"
+    done = rig.record(tmp_path, rig.TORCH_PYTHON, "-c", code, env={"LD_PRELOAD": library})
+    weight = rig.snaptrace_json("tensors", tmp_path, "--at", "end")["tensors"][0]
+    assert (weight["name"], weight["kept_by"]["path"], done.stderr) == ("0.weight", "net[0].weight", "")
+
+
+def test_a_bad_mode_gives_one_warning(tmp_path):
+    done = rig.record(tmp_path, rig.TORCH_PYTHON, "-c", "import torch", env={"SNAPTRACE_TORCH": "al"})
+    assert done.stderr.count("snaptrace: ") == 1 and "SNAPTRACE_TORCH is 'al'" in done.stderr

@@ -35,7 +35,5 @@ def test_wrappers_add_nothing_to_names(run, mark):
     assert {t["name"] for t in tensors if t["category"] == "gradient"} == {w + ".grad" for w in WEIGHTS}
 
 
-def test_an_internal_error_gives_one_warning(run):
-    before, after = run.stderr.split("sabotage\n")
-    assert "is off" not in before and "not charged" not in before
-    assert after.count("snaptrace: ") == 1 and "--torch is off" in after
+def test_nothing_is_printed(plain, run):
+    assert "snaptrace: " not in plain.stderr + run.stderr

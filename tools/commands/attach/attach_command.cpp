@@ -33,7 +33,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The helper waits for the GIL, and then walks for a few seconds at most.
+// The helper waits for the GIL, and then searches for a few seconds at most.
 constexpr Micros kLongestAnswer = 120'000'000;
 constexpr size_t kKeepersShown = 8;
 

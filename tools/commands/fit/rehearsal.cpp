@@ -65,9 +65,7 @@ std::vector<std::string> variables_for(const Stage& stage, bool launcher, const 
       // Once the stand-ins for the driver and NVML are loaded, no search path can bring in the real ones.
       before_own("LD_PRELOAD", fmt::format("{0}/lib/libsnaptrace.so:{1}/libcuda.so.1:{1}/libnvidia-ml.so.1",
                                            links.native(), simulator)),
-      before_own("LD_LIBRARY_PATH", links),
-      "SIMGPU_PYTHONPATH=" + (links / "lib/snaptrace/python/snaptrace_boot").native(),
-      "TRITON_LIBCUDA_PATH=" + links.native(),
+      before_own("LD_LIBRARY_PATH", links), "TRITON_LIBCUDA_PATH=" + links.native(),
       fmt::format("CUDA_VISIBLE_DEVICES={}", fmt::join(visible, ",")),
       // A script may choose another for itself.
       fmt::format("SIMGPU_DEVICES={}", std::max(visible.size(), kGpusOfANode)),

@@ -50,14 +50,11 @@ void prepend_to(const char* list, const std::string& entry) {
   setenv(list, prepended(list, entry).c_str(), 1);
 }
 
-// Its sitecustomize makes the Python package importable, and starts the helpers.
-std::string boot_folder(bool needed) {
-  const auto folder =
-      std::filesystem::path(recorder_path()).parent_path() / "snaptrace/python/snaptrace_boot";
-  if (std::filesystem::exists(folder)) return folder;
-  if (needed)
+// The recorder has what `auto` needs built in.
+void require_helper(const std::string& mode) {
+  const auto folder = std::filesystem::path(recorder_path()).parent_path() / "snaptrace/python/snaptrace";
+  if (mode != "auto" && mode != "off" && !std::filesystem::exists(folder))
     throw Error(fmt::format("--torch needs the Python helper, which should be at {}", folder.native()));
-  return "";
 }
 
 // True if it had something to say. `outcomes` are the recorders' own, and `found` counts their traces.
@@ -131,10 +128,10 @@ int run(Settings& settings, const std::vector<std::string>& command) {
   const std::string run_id = fresh_run_id();
   const RunLog log(run_id);
   prepend_to("LD_PRELOAD", recorder.get());
-  const PreloadName boot(boot_folder(!settings.torch.empty() && settings.torch != "off"));
-  if (!boot.get().empty()) prepend_to("PYTHONPATH", boot.get());
-  if (!settings.torch.empty()) setenv("SNAPTRACE_TORCH", settings.torch.c_str(), 1);
-  if (variable("SNAPTRACE_TORCH").empty()) setenv("SNAPTRACE_TORCH", "auto", 1);
+  if (!settings.torch.empty()) {
+    require_helper(settings.torch);
+    setenv("SNAPTRACE_TORCH", settings.torch.c_str(), 1);
+  }
   if (settings.empty_cache_at)
     setenv("SNAPTRACE_EMPTY_CACHE_AT", std::to_string(settings.empty_cache_at->value).c_str(), 1);
   setenv("SNAPTRACE_OUTPUT", std::filesystem::canonical(settings.folder).c_str(), 1);

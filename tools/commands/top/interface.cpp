@@ -158,7 +158,7 @@ class Interface {
                                                Board{.processes = {asked_}}, Launch::Fate::kBound);
       } else {
         findings_ =
-            "It did not answer. Only a PyTorch job that snaptrace run started on this machine can be asked.";
+            "It did not answer. Only a PyTorch job that is being recorded on this machine can be asked.";
       }
     }
     if (std::optional<std::string> text = diagnosing_ ? diagnosing_->result() : std::nullopt) {

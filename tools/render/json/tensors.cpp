@@ -8,6 +8,17 @@
 namespace snaptrace {
 namespace {
 
+Json edges_json(const KeeperPath& path) {
+  Json json = Json::array();
+  for (const KeeperEdge& edge : path) {
+    json.push_back({{"kind", kind_name(edge.kind)},
+                    {"text", spell(edge)},
+                    {"length", edge.length},
+                    {"bound", edge.bound}});
+  }
+  return json;
+}
+
 Json tensor_json(const Frames& frames, PythonSources& sources, const Tensor& tensor) {
   const Trace& trace = frames.trace();
   const Site& site = trace.sites[tensor.site];
@@ -53,7 +64,9 @@ Json keeper_json(const Frames& frames, const Keeper& keeper, uint32_t line, Stac
           {"scope", kScopeNames.at(raw(keeper.scope))},
           {"function", keeper.function},
           {"view", keeper.view},
-          {"also", keeper.also.empty() ? Json() : Json(keeper.also)}};
+          {"also", keeper.also.empty() ? Json() : Json(keeper.also)},
+          {"edges", edges_json(keeper.edges)},
+          {"also_edges", edges_json(keeper.second_edges)}};
 }
 
 Json role_json(Role role) { return role == Role::kNone ? Json() : Json(role_name(role)); }

@@ -111,9 +111,4 @@ gc.disable()
 facts["survivors"] = survivors()
 torch.distributed.destroy_process_group()
 
-print("sabotage", file=sys.stderr, flush=True)
-if helper := sys.modules.get("_snaptrace.torch.events"):
-    helper.describe = None
-    helper._type_texts.clear()  # or no output would need describing
-train("sabotaged", Net())
 print(json.dumps(facts))

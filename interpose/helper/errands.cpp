@@ -1,0 +1,183 @@
+// The inspector reads; then the thread that started it turns the copies into annotations.
+#include "interpose/helper/errands.h"
+
+#include <numeric>
+
+#include "interpose/core/session.h"
+#include "interpose/core/shared_state.h"
+#include "interpose/helper/collector.h"
+#include "interpose/keepers/annotations.h"
+#include "interpose/labels/naming.h"
+#include "proto/torch_events.h"
+
+namespace snaptrace {
+namespace {
+
+constexpr Errand kSearches = Errand::kGrowth | Errand::kOutOfMemory | Errand::kEnd | Errand::kRequest;
+
+// Searches, censuses and fresh labels may each take a hundredth of the time, beyond a start.
+constexpr Micros kTimePerPause = 100;
+constexpr int kFirstSearches = 3;  // of each kind
+constexpr Micros kFirstLabelling = 300'000;
+
+// Labels are repeated no more often than either of these allows.
+constexpr Micros kBetweenCensuses = 2'000'000;
+constexpr Micros kTimePerRepeat = 500;
+
+// With less than both of these at the end, there is nothing to explain.
+constexpr uint64_t kLeastBytes = 1 << 20;
+constexpr size_t kLeastBlocks = 8;
+
+constexpr int kMostFailures = 3;  // in a row, as where a sandbox forbids clone()
+
+struct Budget {
+  const Session* session = nullptr;
+  Micros began = 0;
+  Micros searching = 0;  // time spent
+  Micros in_censuses = 0;
+  Micros labelling = 0;
+  int growth_searches = 0;
+  int failure_searches = 0;
+  bool last_failure_inspected = false;
+  Micros next_census = 0;
+  bool owes_census = false;  // a module was named without a look for its parents
+  int failures = 0;
+
+  bool allows(Micros spent, Micros start = 0) const {
+    return spent < start + (session->now() - began) / kTimePerPause;
+  }
+};
+
+template <typename Work>
+auto with_budget(Work work) {
+  const Session* session = Session::current();
+  return with_state<Budget>([&](Budget& budget) -> std::invoke_result_t<Work, Budget&> {
+    if (!session) return std::invoke_result_t<Work, Budget&>();
+    if (budget.session != session) budget = {session, session->now()};
+    return work(budget);
+  });
+}
+
+const char* reason_for_search(Errand errands, const inspect::BlockSizes& blocks) {
+  if (has_any(errands, Errand::kRequest)) return "request";
+  if (has_any(errands, Errand::kOutOfMemory)) return "oom";
+  if (!has_any(errands, Errand::kEnd)) return has_any(errands, Errand::kGrowth) ? "growth" : nullptr;
+  const auto add = [](uint64_t sum, const auto& block) { return sum + block.second; };
+  return blocks.size() >= kLeastBlocks ||
+                 std::accumulate(blocks.begin(), blocks.end(), uint64_t{0}, add) >= kLeastBytes
+             ? "end"
+             : nullptr;
+}
+
+// As reports end the sentence "The search for keepers stopped at".
+const char* ending_of(inspect::Outcome outcome, const inspect::Keepers* keepers) {
+  using End = inspect::Search::End;
+  static_assert(inspect::Search::kMostObjects == 20'000'000);
+  if (outcome == inspect::Outcome::kTooSlow) return "its budget of 10 seconds";
+  if (outcome == inspect::Outcome::kNoMemory || (keepers && keepers->end == End::kNoMemory))
+    return "the host memory that the job could spare";
+  if (!keepers) return "a failure of the process that searches";
+  if (keepers->end == End::kTooManyObjects) return "its budget of 20,000,000 objects";
+  return inspect::layout().free_threaded ? "garbage, which a free-threaded Python does not list" : "complete";
+}
+
+// Whether the running threads' growth is to be expected. It costs far less than a search.
+bool is_growth_expected() {
+  inspect::Arena arena;
+  bool expected = false;
+  inspect::run_inspector(arena, [&] { expected = inspect::is_setting_up(); });
+  return expected;
+}
+
+void inspect_job(Session& session, Errand errands) {
+  if (has_any(errands, Errand::kGrowth) && is_growth_expected())
+    errands = Errand(raw(errands) & ~raw(Errand::kGrowth));
+  if (errands == Errand{}) return;
+  const Micros start = session.now();
+  const inspect::BlockSizes blocks =
+      has_any(errands, kSearches) ? live_tensor_blocks(session) : inspect::BlockSizes();
+  const char* const reason = reason_for_search(errands, blocks);
+  const bool is_census = has_any(errands, kSearches | Errand::kCensus);
+  inspect::ModelScope scope{
+      .running_modules = is_census || has_any(errands, Errand::kNames | Errand::kWeights),
+      .stepping_optimizers = has_any(errands, Errand::kNewOptimizer | Errand::kState)};
+  if (reason) record_text(EventKind(TorchEvent::kWalkBegin), 0, reason);
+
+  inspect::Arena arena;
+  const inspect::Models* models = nullptr;
+  const inspect::Keepers* keepers = nullptr;
+  const inspect::Outcome outcome = inspect::run_inspector(arena, [&] {
+    inspect::References references;
+    const inspect::Deque<Object> tracked = is_census ? inspect::tracked_objects() : inspect::Deque<Object>();
+    scope.among = &tracked;
+    models = &inspect::read_models(references, scope);
+    if (reason)
+      keepers = &inspect::find_keepers(references, tracked, blocks, std::string_view(reason) == "end");
+  });
+
+  if (keepers) record_keepers(session, *keepers);
+  if (reason) {
+    record_text(EventKind(TorchEvent::kWalkEnd), 0, ending_of(outcome, keepers));
+    record_fact(kWalkFact, ending_of(outcome, keepers));
+  }
+  if (models) {
+    const CollectorHold hold;
+    labels::name_and_label(session, *models, scope.running_modules);
+  }
+  with_budget([&](Budget& budget) {
+    const Micros spent = session.now() - start;
+    (reason ? budget.searching : is_census ? budget.in_censuses : budget.labelling) += spent;
+    budget.growth_searches += has_any(errands, Errand::kGrowth) ? 1 : 0;
+    budget.failures = outcome == inspect::Outcome::kFailed ? budget.failures + 1 : 0;
+    budget.owes_census =
+        !is_census && (budget.owes_census || has_any(errands, Errand::kNames | Errand::kNewOptimizer));
+    if (is_census) budget.next_census = start + std::max(kBetweenCensuses, kTimePerRepeat * spent);
+  });
+}
+
+}  // namespace
+
+Errand affordable(Errand errands) noexcept {
+  if (errands == Errand{}) return errands;
+  return with_budget([&](Budget& budget) {
+    Errand allowed = Errand::kNames | Errand::kEnd | Errand::kRequest;
+    if (budget.allows(budget.labelling, kFirstLabelling))
+      allowed = allowed | Errand::kWeights | Errand::kNewOptimizer | Errand::kState;
+    if (budget.allows(budget.in_censuses, kFirstLabelling)) allowed = allowed | Errand::kCensus;
+    if (budget.growth_searches < kFirstSearches || budget.allows(budget.searching))
+      allowed = allowed | Errand::kGrowth;
+    if (has_any(errands, Errand::kOutOfMemory)) {
+      budget.last_failure_inspected =
+          budget.failure_searches++ < kFirstSearches || budget.allows(budget.searching);
+      if (budget.last_failure_inspected) allowed = allowed | Errand::kOutOfMemory;
+    }
+    // What is running may be only a part of its model.
+    if (has_any(errands, Errand::kNames | Errand::kNewOptimizer)) errands = errands | Errand::kCensus;
+    return budget.failures < kMostFailures ? Errand(raw(errands) & raw(allowed)) : Errand{};
+  });
+}
+
+bool is_census_due() noexcept {
+  return with_budget(
+      [](const Budget& budget) { return budget.owes_census || budget.session->now() >= budget.next_census; });
+}
+
+bool was_last_failure_inspected() noexcept {
+  return with_budget([](const Budget& budget) { return budget.last_failure_inspected; });
+}
+
+void run_errands(Session& session, Errand errands) noexcept {
+  auto work = [&] {
+    try {
+      inspect_job(session, errands);
+    } catch (const std::bad_alloc&) {
+      return;  // the labels go without
+    }
+  };
+  if (!inspect::layout().free_threaded) return work();
+  // With no GIL, this is the public way to have the other threads stopped. The first object does all the
+  // work.
+  py.visit_objects([](Object /*object*/, void* w) { return (*static_cast<decltype(work)*>(w))(), 0; }, &work);
+}
+
+}  // namespace snaptrace

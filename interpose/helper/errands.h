@@ -1,0 +1,21 @@
+// What an inspection does, and how often one that nobody asked for may pause the job.
+#pragma once
+
+#include "interpose/helper/helper_thread.h"
+
+namespace snaptrace {
+
+// Those of the errands for which there is time, with a census if one would help and there is time for that
+// too.
+Errand affordable(Errand errands) noexcept;
+
+// Whether labels are old enough to be repeated. The size cap drops old events, and weights can be replaced.
+bool is_census_due() noexcept;
+
+// Hold the GIL. It is never let go, and no Python code runs.
+void run_errands(Session& session, Errand errands) noexcept;
+
+// Whether keepers were sought at the latest failure for want of memory.
+bool was_last_failure_inspected() noexcept;
+
+}  // namespace snaptrace

@@ -1,0 +1,74 @@
+// Copies out what modules and optimizers have, so that it can be named once the inspector has ended.
+#pragma once
+
+#include "interpose/inspect/references.h"
+
+namespace snaptrace::inspect {
+
+// A dense tensor.
+struct Piece {
+  uint64_t address;
+  uint8_t dtype;
+  Vector<int64_t> sizes;
+};
+
+struct WeightFacts {
+  Words tensor = nullptr;  // only an identity
+  int64_t elements = 0;
+  bool is_frozen = false;
+  // A sparse tensor has several, and so may a wrapper such as DTensor.
+  Vector<Piece> pieces;
+  Vector<Piece> gradient;
+};
+
+struct ModuleFacts {
+  struct Child {
+    String name;
+    const ModuleFacts* module;
+  };
+  struct Weight : WeightFacts {
+    String name;
+    bool is_buffer;
+  };
+
+  Object object = nullptr;
+  Object type = nullptr;
+  String class_name;
+  Vector<Child> children;
+  Vector<Weight> weights;
+  bool is_replica = false;  // of DataParallel's
+  bool has_parent = false;  // among the modules that were read
+  bool is_running = false;
+  const ModuleFacts* caller = nullptr;  // if it is running inside another
+};
+
+struct OptimizerFacts {
+  struct State {
+    String key;
+    Vector<Piece> pieces;
+  };
+  struct Weight : WeightFacts {
+    size_t group;
+    size_t index;
+    Vector<State> state;
+  };
+
+  Object object = nullptr;
+  bool is_stepping = false;
+  Vector<Weight> weights;
+};
+
+struct Models {
+  Deque<ModuleFacts> modules;  // those that are running first, and then the oldest
+  Vector<OptimizerFacts> optimizers;
+};
+
+struct ModelScope {
+  bool running_modules = false;  // and all those inside them
+  bool stepping_optimizers = false;
+  const Deque<Object>* among = nullptr;  // and all of both that are among these
+};
+
+Models& read_models(References& references, const ModelScope& scope);
+
+}  // namespace snaptrace::inspect

@@ -1,0 +1,48 @@
+// The places in which a program has names: running frames, modules and classes. A keeper's path begins in
+// one.
+#pragma once
+
+#include "interpose/inspect/frames.h"
+#include "interpose/inspect/references.h"
+
+namespace snaptrace::inspect {
+
+// Any path from an earlier tier beats every path from a later one.
+enum class Tier : uint8_t { kUsers, kErrors, kLibraryFrames, kLibraries, kUnreached };
+
+struct NameScope {
+  std::string_view kind;  // global, local, class, error, cycle or native
+  Tier tier{};
+  std::string_view file;
+  Object function = nullptr;  // its name, or else the class
+  PythonFrame running{};      // for the line; it has no code if there is none
+  std::string_view prefix;    // before each name, with a dot: a library's module
+
+  // Its names are in one of these.
+  Object names = nullptr;
+  const char* frame = nullptr;
+  Vector<std::pair<const char*, Object>> listed;
+};
+
+struct Scopes {
+  Deque<NameScope> all;
+  Vector<Object> stops;  // a path does not pass through these, since another begins there
+  Map<std::string_view, const NameScope*> modules;
+
+  // That of the module in which it was defined, or null.
+  const NameScope* module_of(Object type) const;
+};
+
+// If the program has ended, of an error, the frames that the error passed still count as running.
+Scopes& find_scopes(const Deque<Object>& tracked, bool has_ended);
+
+// Text that lasts as long as the arena.
+std::string_view lasting(const String& text);
+
+// Whether a thread is making, loading or moving a model, so that growth is to be expected.
+bool is_setting_up();
+
+// Whether the program has sent GPU tensors to other processes.
+bool has_shared_tensors();
+
+}  // namespace snaptrace::inspect

@@ -1,0 +1,105 @@
+// Finds the cheapest way from a name to every object, by Dijkstra's algorithm. A step costs more the less a
+// person would think of it. Costs are small numbers, so the queue is a ring of lists, one for each cost.
+#pragma once
+
+#include "interpose/keepers/scopes.h"
+
+namespace snaptrace::inspect {
+
+using BlockSizes = std::unordered_map<uint64_t, uint64_t>;  // of the live blocks, by address
+
+// One way to a thing. The first to leave the queue is the *best*; the others may be second keepers.
+struct Reach {
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  Thing thing;
+  Step step;
+  uint32_t parent;  // the best way to the thing that the step leaves, or kNone at a name
+  uint32_t scope;
+  uint32_t next = kNone;  // in the queue
+  uint32_t cost : 30;
+  bool is_in_graph : 1;  // it lies behind a grad_fn, and goes by that name
+  bool is_best : 1;
+};
+
+// A bit for each address at which an object could be.
+class AddressSet {
+ public:
+  bool contains(Thing thing) { return (word(thing) & bit(thing)) != 0; }
+  void insert(Thing thing) { word(thing) |= bit(thing); }
+
+ private:
+  static constexpr int kObjectBits = 4;
+  static constexpr int kPageBits = 20;
+  static constexpr size_t kPageWords = 1 << (kPageBits - kObjectBits - 6);
+  struct Page {
+    uintptr_t number = UINTPTR_MAX;
+    uint64_t* words = nullptr;
+  };
+
+  static uint64_t bit(Thing thing) { return uint64_t{1} << (thing.id() >> kObjectBits) % 64; }
+  uint64_t& word(Thing thing);
+
+  Map<uintptr_t, uint64_t*> pages_;
+  std::array<Page, 1024> recent_;
+};
+
+class Search final : ReferenceVisitor {
+ public:
+  static constexpr size_t kMostObjects = 20'000'000;
+  enum class End { kComplete, kTooManyObjects, kNoMemory };
+
+  Search(References& references, Scopes& scopes, const BlockSizes& blocks);
+
+  void run_from_names();
+  // Goes on from a thing that no name leads to.
+  void run_from(Thing thing, const NameScope& scope, Step step);
+
+  End end() const { return end_; }
+  bool has_reached(Thing thing) { return reached_.contains(thing); }
+  const Deque<Reach>& reaches() const { return reaches_; }
+  const NameScope& scope_of(const Reach& reach) const { return scopes_.all[reach.scope]; }
+  // The best ways to the tensors that lie in each live block, nearest first.
+  const Map<uint64_t, Vector<uint32_t>>& holders() const { return holders_; }
+
+ private:
+  static constexpr uint32_t kCosts = 16;  // more than any one step's
+  struct List {
+    uint32_t first = Reach::kNone;
+    uint32_t last = Reach::kNone;
+  };
+  // So that a million references to one thing take no more room than a few.
+  struct Popular {
+    Thing thing;
+    uint32_t least_cost = 0;
+    uint32_t count = 0;
+  };
+
+  void reference(Thing to, Step step) override;
+  void part(Object object) override { reached_.insert({object, Thing::kPython}); }
+
+  void start_at(uint32_t scope, Tier tier);
+  void add(Reach reach);
+  void drain();
+  void settle(uint32_t index);
+
+  References& references_;
+  Scopes& scopes_;
+  const BlockSizes& blocks_;
+  Deque<Reach> reaches_;
+  std::array<List, kCosts> queue_;
+  size_t waiting_ = 0;
+  size_t settled_ = 0;
+  AddressSet reached_;
+  std::array<Popular, 4096> popular_;
+  const Reach* current_ = nullptr;
+  uint32_t current_index_ = 0;
+  Map<uint64_t, Vector<uint32_t>> holders_;
+  End end_ = End::kComplete;
+};
+
+// Has the search go on from what is left: first from what native code holds, and then from reference cycles.
+void search_unreached(Search& search, References& references, const Scopes& scopes,
+                      const Deque<Object>& tracked, const BlockSizes& blocks);
+
+}  // namespace snaptrace::inspect

@@ -1,0 +1,150 @@
+// What no name leads to is held from outside Python's objects, or else is garbage that a reference cycle
+// holds.
+#include <algorithm>
+#include <tuple>
+
+#include "interpose/keepers/search.h"
+
+namespace snaptrace::inspect {
+namespace {
+
+// The references among the things that the search has not reached.
+class Remainder final : ReferenceVisitor {
+ public:
+  struct Vertex {
+    Thing thing;
+    Vector<Vertex*> referrers;
+    bool is_part = false;  // its references are its owner's
+    bool is_leading = false;
+    bool is_passed = false;
+  };
+
+  Remainder(Search& search, References& references, const Deque<Object>& tracked) : search_(search) {
+    for (const Object object : tracked) {
+      attempt([&] {
+        if (const Thing thing = references.thing_of(object); thing && !search.has_reached(thing))
+          vertex_of(thing);
+      });
+    }
+    // NOLINTNEXTLINE(modernize-loop-convert): visiting one adds more
+    for (size_t i = 0; i < vertices_.size() && !Arena::is_half_full(); ++i) {
+      current_ = &vertices_[i];
+      if (!current_->is_part) references.visit(current_->thing, *this);
+    }
+  }
+
+  // Those from which there is a way to a live block that has no keeper yet.
+  Vector<Vertex*> leading(const BlockSizes& blocks) {
+    Vector<Vertex*> found;
+    const auto add = [&](Vertex* vertex) {
+      if (!std::exchange(vertex->is_leading, true)) found.push_back(vertex);
+    };
+    for (Vertex& vertex : vertices_) {
+      if (vertex.thing.kind() != Thing::kTensor) continue;
+      attempt([&] {
+        const uint64_t data = TorchLayout::data_of(vertex.thing.words());
+        if (blocks.contains(data) && !search_.holders().contains(data)) add(&vertex);
+      });
+    }
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows
+    for (size_t i = 0; i < found.size(); ++i) {
+      Vertex* vertex = found[i];
+      std::erase_if(vertex->referrers, [](const Vertex* referrer) { return referrer->is_part; });
+      std::ranges::for_each(vertex->referrers, add);
+    }
+    return found;
+  }
+
+ private:
+  Vertex& vertex_of(Thing thing) {
+    Vertex*& vertex = by_thing_[thing.id()];
+    if (!vertex) vertex = &vertices_.emplace_back(Vertex{thing});
+    return *vertex;
+  }
+
+  void reference(Thing to, Step /*step*/) override {
+    // A node's weak references to itself hold nothing.
+    const bool is_weak = to.kind() == Thing::kNode && to == current_->thing;
+    if (!is_weak && !search_.has_reached(to)) vertex_of(to).referrers.push_back(current_);
+  }
+
+  void part(Object object) override { vertex_of({object, Thing::kPython}).is_part = true; }
+
+  Search& search_;
+  Deque<Vertex> vertices_;
+  Map<uintptr_t, Vertex*> by_thing_;
+  Vertex* current_ = nullptr;
+};
+
+// A member of a cycle, as a path would name it.
+struct Landmark {
+  // The least is the most telling, whichever of them the search came to first.
+  std::tuple<bool, bool, bool, std::string_view> rank;
+  Thing thing;
+  NameScope scope{"cycle", Tier::kUnreached};
+};
+
+Landmark landmark_at(Thing thing, References& references, const Scopes& scopes) {
+  constexpr std::string_view kPlumbing[] = {"dict", "list", "tuple", "set", "cell", "method", "traceback"};
+  Landmark landmark{.thing = thing};
+  const Object object = references.python_object_of(thing);
+  std::string_view name = "Tensor";
+  if (object) {
+    name = native_name(type_of(object));
+    if (const NameScope* module = scopes.module_of(type_of(object))) landmark.scope.file = module->file;
+    const TypeTraits::Shape shape = references.traits_of(object).shape;
+    if (shape == TypeTraits::kFunction || shape == TypeTraits::kFrame) {
+      const Object code =
+          shape == TypeTraits::kFunction ? py.function_code(object) : code_of(frame_in(object));
+      landmark.scope.file = lasting(text_of(file_name(code)));
+      landmark.scope.prefix = lasting(text_of(field(code, layout().name)));
+    }
+  } else if (thing.kind() == Thing::kNode) {
+    name = class_name(pointer_at(thing.words(), 0));
+  }
+  name.remove_prefix(name.rfind('.') + 1);
+  if (landmark.scope.prefix.empty()) landmark.scope.prefix = name;
+  landmark.rank = {std::ranges::find(kPlumbing, name) != std::end(kPlumbing), thing.kind() == Thing::kTensor,
+                   thing.kind() == Thing::kNode && !object, name};
+  return landmark;
+}
+
+// Going from referrer to referrer ends in a cycle, since each has one.
+Landmark cycle_above(Remainder::Vertex* vertex, Search& search, References& references,
+                     const Scopes& scopes) {
+  const auto referrer_of = [&](Remainder::Vertex* below) {
+    const auto found = std::ranges::find_if(below->referrers,
+                                            [&](auto* above) { return !search.has_reached(above->thing); });
+    return found == below->referrers.end() ? below : *found;
+  };
+  while (!std::exchange(vertex->is_passed, true)) vertex = referrer_of(vertex);
+  Landmark best = landmark_at(vertex->thing, references, scopes);
+  Map<const void*, bool> seen;
+  for (; seen.try_emplace(vertex).second; vertex = referrer_of(vertex)) {
+    if (const Landmark other = landmark_at(vertex->thing, references, scopes); other.rank < best.rank)
+      best = other;
+  }
+  return best;
+}
+
+}  // namespace
+
+void search_unreached(Search& search, References& references, const Scopes& scopes,
+                      const Deque<Object>& tracked, const BlockSizes& blocks) {
+  Remainder remainder(search, references, tracked);
+  const Vector<Remainder::Vertex*> leading = remainder.leading(blocks);
+  for (const Remainder::Vertex* vertex : leading) {
+    const Thing thing = vertex->thing;
+    if (vertex->referrers.empty() ||
+        (thing.kind() == Thing::kPython && reference_count(thing.object()) > vertex->referrers.size()))
+      search.run_from(thing, {"native", Tier::kUnreached}, Step());
+  }
+  for (Remainder::Vertex* vertex : leading) {
+    if (search.has_reached(vertex->thing) || search.end() != Search::End::kComplete) continue;
+    Landmark landmark;
+    if (attempt([&] { landmark = cycle_above(vertex, search, references, scopes); }))
+      search.run_from(landmark.thing, landmark.scope, Step());
+  }
+}
+
+}  // namespace snaptrace::inspect

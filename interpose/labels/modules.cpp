@@ -1,0 +1,122 @@
+// Each thread caches its labels for modules, so that the registry is asked only about a new one.
+#include "interpose/labels/modules.h"
+
+#include "interpose/api/annotations.h"
+#include "interpose/core/this_thread.h"
+#include "interpose/inspect/python_objects.h"
+#include "interpose/labels/registry.h"
+#include "interpose/pools/torch_types.h"
+
+namespace snaptrace::labels {
+namespace {
+
+// After so many loose instances of a class, the rest are taken to be loose too. A forward() may make one in
+// each call.
+constexpr size_t kMostLooseInstances = 4;
+constexpr size_t kMostUnnamed = 4096;
+
+// Weights have been given new blocks, by cuda() or half(), and need labels when a module next runs.
+std::atomic<bool> have_weights_moved{false};
+
+void notice_moved_weights() {
+  if (have_weights_moved.load(std::memory_order_relaxed) && have_weights_moved.exchange(false))
+    wanted = wanted | Errand::kWeights;
+}
+
+// Null if it is charged to its caller.
+Names::Module* find_module(Names& names, Object module) {
+  auto found = names.modules.find(module);
+  if (found == names.modules.end()) {
+    const auto loose = names.loose_instances.find(inspect::type_of(module));
+    if ((loose != names.loose_instances.end() && loose->second >= kMostLooseInstances) ||
+        names.unnamed.size() >= kMostUnnamed)
+      return nullptr;
+    names.unnamed.push_back(module);
+    found = names.modules.try_emplace(module).first;
+  }
+  if (found->second.state == Names::Module::kUnnamed) wanted = wanted | Errand::kNames;
+  return found->second.state == Names::Module::kLoose ? nullptr : &found->second;
+}
+
+[[gnu::cold, gnu::noinline]] std::optional<uint32_t> define_module(Session& session, Object object) {
+  std::string label;
+  const uint64_t number = with_registry(session, [&](Names& names) -> uint64_t {
+    Names::Module* module = find_module(names, object);
+    if (!module || module->number != 0) return module ? module->number : 0;
+    label = module->label;
+    return module->number = ++names.numbers;
+  });
+  if (number == 0) return 0;
+  if (!label.empty()) session.add_fact(module_key(number), label);
+  return session.define_label({}, module_key(number));
+}
+
+// The result is the call's own, so that no other thread can be changing it.
+void describe_output(Object value) {
+  if (!value || !inspect::derives_from(inspect::type_of(value), inspect::torch.classes.tensor)) return;
+  const inspect::Words tensor = inspect::torch.impl_of(value);
+  if (const uint64_t address = tensor ? inspect::torch.address_of(tensor) : 0) {
+    const inspect::Geometry& geometry = inspect::torch.geometry_of(tensor);
+    record_type(TorchEvent::kModuleOutput, address, geometry.dtype, geometry.sizes());
+  }
+}
+
+}  // namespace
+
+std::string module_key(uint64_t number) { return std::string(kModuleKey) + std::to_string(number); }
+
+[[gnu::hot]] LabelId innermost(Session& session, ThreadCache& thread, const Python& python,
+                               const char* stop) {
+  const inspect::TorchClasses& classes = inspect::torch.classes;
+  const bool is_wrapped = mode() != Mode::kAuto;
+  uint32_t label = 0;
+  python.find_frame(stop, [&](const char* frame, const void* code) {
+    if (code == classes.module_apply) have_weights_moved.store(true, std::memory_order_relaxed);
+    if (is_wrapped) return code == classes.module_call;
+    if (code == classes.module_call) {
+      const auto* module = static_cast<Object>(python.first_argument(frame));
+      const uint64_t key = mix(mix(epoch.load(std::memory_order_relaxed), module), inspect::type_of(module));
+      label = cached_id(thread, key, [&] { return define_module(session, module); }).value_or(0);
+      notice_moved_weights();
+    } else if (code == classes.optimizer_step) {
+      label = cached_id(thread, mix(0, code), [&] {
+                return session.define_label({}, kOptimizerModule);
+              }).value_or(0);
+    }
+    return label != 0;
+  });
+  return LabelId(label);
+}
+
+std::string enter_module(Object object) {
+  Session* session = Session::current();
+  if (!session) return {};
+  const auto find_label = [&] {
+    return with_registry(*session, [&](Names& names) {
+      const Names::Module* module = find_module(names, object);
+      return module ? module->label : std::string();
+    });
+  };
+  std::string label = find_label();
+  notice_moved_weights();
+  if (wanted != Errand{}) {
+    run_errand(std::exchange(wanted, {}));
+    label = find_label();
+    wanted = {};
+  }
+  if (label.empty()) return label;
+  if (current_owners.module == LabelId{} && !current_backward.node_vtable)
+    record_text(EventKind(TorchEvent::kModelCall), 0, label);
+  api::module_begin(label.c_str());
+  return label;
+}
+
+void leave_module(const char* label, Object result) {
+  if (!Session::current()) return;
+  api::module_return(label, 0, nullptr);
+  describe_output(result);
+  for (const Object item : inspect::items_of(result)) describe_output(item);
+  inspect::for_each_entry(result, [](Object /*key*/, Object value) { describe_output(value); });
+}
+
+}  // namespace snaptrace::labels
