@@ -10,12 +10,24 @@
 #include <ctime>
 
 namespace snaptrace {
+namespace {
+
+void wake_all(std::atomic<uint32_t>& word) {
+  const int saved_errno = errno;
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
+  errno = saved_errno;
+}
+
+}  // namespace
 
 void Signal::raise() {
-  const int saved_errno = errno;
   word_.fetch_add(1, std::memory_order_release);
-  syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX);
-  errno = saved_errno;
+  wake_all(word_);
+}
+
+void Signal::reset() {
+  word_.store(0, std::memory_order_release);
+  wake_all(word_);
 }
 
 bool Signal::wait(uint32_t seen, int milliseconds) {

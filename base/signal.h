@@ -12,6 +12,8 @@ class Signal {
   uint32_t value() const { return word_.load(std::memory_order_acquire); }
   // Adds one and wakes every waiter.
   void raise();
+  // Goes back to zero and wakes every waiter.
+  void reset();
   // True if the value is no longer `seen`; false if the time ran out first.
   bool wait(uint32_t seen, int milliseconds);
 

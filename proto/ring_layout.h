@@ -75,8 +75,8 @@ struct RingHeader {
   uint64_t capacity;  // in slots; a power of two. Zero in a file that the ring has not been saved in
   std::atomic<uint64_t> lost_events;
   std::atomic<int32_t> stop_error;
-  // Raised by a process of the job that is about to end this one with SIGTERM, and again by the flusher once
-  // the trace says so.
+  // Raised by a process of the job that is about to send this one SIGTERM. The flusher raises it again once
+  // the trace says so, or resets it if the signal will not end the process.
   Signal terminated;
   std::atomic<int64_t> orphaned_at;  // Unix time when it was first found dead, and could not be saved
   uint64_t file_system;              // the st_dev of `file`

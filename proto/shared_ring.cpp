@@ -4,10 +4,9 @@
 #include <fcntl.h>
 #include <sys/shm.h>
 
-#include <array>
+#include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <charconv>
 #include <csignal>
 #include <ctime>
 
@@ -79,35 +78,20 @@ int id_of(uint64_t nonce) { return shmget(key_of(nonce), 0, 0); }
 template <typename Visit>
 void for_each_segment(Visit visit) {
   shm_info totals{};
-  const int last = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&totals));
+  const int highest_index = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&totals));
+  // gVisor returns 0 there. Its indices are ids, and `used_ids` is the latest.
+  const int last = std::max(highest_index, totals.used_ids);
   for (int index = 0; index <= last; ++index) {
     shmid_ds status{};
-    const int id = shmctl(index, SHM_STAT, &status);
-    if (id >= 0 && status.shm_perm.uid == geteuid() && Segment::looks_like_ring(status)) visit(id, status);
+    if (shmctl(index, SHM_STAT, &status) < 0) continue;
+    // Found again by its key, since gVisor's SHM_STAT does not return the id.
+    if (status.shm_perm.uid == geteuid() && Segment::looks_like_ring(status))
+      visit(shmget(status.shm_perm.__key, 0, 0), status);
   }
 }
 
 bool write_at(int fd, off_t offset, const void* bytes, size_t size) {
   return lseek(fd, offset, SEEK_SET) == offset && write_all(fd, {static_cast<const char*>(bytes), size});
-}
-
-// True if it ignores or handles the signal. This allocates nothing.
-bool survives_sigterm(pid_t process) {
-  constexpr int kFirstAfterName = 3, kIgnored = 33, kCaught = 34;  // fields, as proc(5) numbers them
-  std::array<char, 32> path{"/proc/"};
-  std::string_view("/stat").copy(std::to_chars(path.data() + 6, path.data() + 20, process).ptr, 5);
-  const Descriptor file(open(path.data(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 1024> buffer{};
-  std::string_view rest(buffer.data(), std::max<ssize_t>(read(file.get(), buffer.data(), buffer.size()), 0));
-  rest.remove_prefix(rest.rfind(')') + 1);
-  bool survives = false;
-  for (int field = kFirstAfterName; field <= kCaught && !rest.empty(); ++field) {
-    rest.remove_prefix(rest.find(' ') + 1);
-    uint64_t signals = 0;
-    std::from_chars(rest.begin(), rest.end(), signals);
-    survives |= field >= kIgnored && (signals >> (SIGTERM - 1) & 1) != 0;
-  }
-  return survives;
 }
 
 }  // namespace
@@ -175,7 +159,7 @@ void collect_abandoned_rings(const RingHeader& ours) {
   for_each_segment([&](int id, const shmid_ds& status) {
     if (!Segment::is_abandoned(status)) return;
     const Segment segment(id);
-    if (!segment.ring()) return;
+    if (!segment.ring() || !segment.abandoned()) return;
     if (segment.ring()->file_system == ours.file_system && segment.save_in_own_file())
       return segment.remove();
     // Looking at a segment renews its own times, so the ring says since when it has been left unsaved.
@@ -205,7 +189,7 @@ void announce_termination(pid_t process) {
     if (status.shm_cpid != process || Segment::is_abandoned(status)) return;
     const Segment segment(id);
     RingHeader* ring = segment.ring();
-    if (!ring || ring->terminated.value() != 0 || survives_sigterm(process)) return;
+    if (!ring || ring->terminated.value() != 0) return;
     ring->terminated.raise();
     ring->work.raise();
     ring->terminated.wait(1, kPatienceMilliseconds);

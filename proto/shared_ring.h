@@ -34,8 +34,8 @@ void collect_abandoned_rings(const RingHeader& ours);
 // trace. False if it is not on this machine, has no Python helper, or does not answer.
 bool request_keepers(uint64_t nonce);
 
-// If SIGTERM will kill that process and it has a ring, lets its flusher end the trace, and waits a moment for
-// that. Safe in a signal handler.
+// If that process has a ring, tells its flusher that SIGTERM is coming, and waits a moment for the answer.
+// Safe in a signal handler.
 void announce_termination(pid_t process);
 
 }  // namespace snaptrace

@@ -40,9 +40,12 @@ template <typename T>
 const T* DynamicSection::table(int64_t tag) const {
   for (const Elf64_Dyn* entry = entries_; entry && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag != tag) continue;
-    // The loader adds the bias in place, unless the section is read-only, as the vDSO's is.
+    // The loader adds the bias in place, unless the section is read-only, as the vDSO's is. An address
+    // without it lies below the binary, or in the kernel's half, where gVisor and old kernels link their
+    // vDSO.
     const uintptr_t address = entry->d_un.d_ptr;
-    return reinterpret_cast<const T*>(address < bias_ ? address + bias_ : address);
+    const bool lacks_bias = address < bias_ || static_cast<intptr_t>(address) < 0;
+    return reinterpret_cast<const T*>(lacks_bias ? address + bias_ : address);
   }
   return nullptr;
 }

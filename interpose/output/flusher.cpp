@@ -1,6 +1,8 @@
 // The flusher's loop.
 #include "interpose/output/flusher.h"
 
+#include <csignal>
+
 #include "interpose/core/startup.h"
 
 namespace snaptrace {
@@ -49,6 +51,9 @@ int Flusher::run(const std::atomic<Ending>& stop) {
 
 // The ring may be out of reach of whoever reads the trace, so the trace itself must say how it ended.
 void Flusher::confirm_termination() {
+  // Only the process itself can tell whether it will survive: gVisor's /proc shows no handlers.
+  if (struct sigaction action{}; sigaction(SIGTERM, nullptr, &action) == 0 && action.sa_handler != SIG_DFL)
+    return ring_.terminated().reset();
   drain(ring_.head());
   define_fact(definitions_, kAbruptEndFact, kTerminatedFactValue);
   write_batch();

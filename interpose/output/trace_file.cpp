@@ -75,7 +75,9 @@ void TraceFile::adopt(Descriptor file) {
     if (Descriptor moved(fcntl(file_.get(), F_DUPFD_CLOEXEC, high)); moved) file_ = std::move(moved);
   }
   flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
-  if (is_ours()) fcntl(file_.get(), F_OFD_SETLK, &lock);
+  // gVisor has only the older kind of lock, which would go if the program itself opened and closed the trace.
+  if (is_ours() && fcntl(file_.get(), F_OFD_SETLK, &lock) != 0 && errno == EINVAL)
+    fcntl(file_.get(), F_SETLK, &lock);
 }
 
 bool TraceFile::is_ours() const {

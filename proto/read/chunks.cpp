@@ -48,7 +48,7 @@ bool ChunkFile::has(ChunkKind kind, bool on_disk) const {
 
 void ChunkFile::check_lock() {
   flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  shows_locks_ = fcntl(file_.get(), F_OFD_GETLK, &lock) == 0;
+  shows_locks_ = fcntl(file_.get(), F_GETLK, &lock) == 0;  // which sees both kinds of lock
   being_written_ = shows_locks_ && lock.l_type != F_UNLCK;
 }
 

@@ -5,9 +5,11 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import pytest
 import rig
 
 BUSY = rig.BUILD / "tests/tools/busy"
@@ -27,6 +29,14 @@ print("ready", flush=True)
 for line in sys.stdin:
     for _ in range(int(line)): step()
     print(torch.cuda.memory_allocated(), flush=True)
+"""
+WITH_REAL_DRIVER = """
+import ctypes, sys
+debugger = ctypes.c_uint32.in_dll(ctypes.CDLL(sys.argv[1]), "cudbgApiClientRevision")
+before = debugger.value
+print("ready", flush=True)
+sys.stdin.read()
+print("unharmed" if debugger.value == before else "a debugger has announced itself")
 """
 
 
@@ -108,6 +118,25 @@ def test_a_job_that_never_sleeps_keeps_its_registers_and_errno(tmp_path):
         assert_unharmed(process)
 
 
+@pytest.mark.parametrize("found_by", ["PATH", "CUDA_HOME"])
+def test_cuda_gdb_will_do_and_leaves_the_driver_alone(tmp_path, found_by):
+    """Given the chance, it announces itself to NVIDIA's real driver, and goes on to suspend the GPU."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/cuda-gdb").symlink_to(rig.CACHE / "cuda-gdb/bin/cuda-gdb")
+    env = {"PATH": "/none", "CUDA_HOME": "/none"}
+    env[found_by] = tmp_path / "bin" if found_by == "PATH" else tmp_path
+    (driver,) = (rig.CACHE / "driver-13").rglob("libcuda.so.1")
+    with job(sys.executable, "-c", WITH_REAL_DRIVER, driver) as process:
+        briefly(process, tmp_path / "real", "0", "-q", env=env, timeout=60)
+        assert_unharmed(process)
+    with job(BUSY) as process:
+        for _ in range(5):
+            briefly(process, tmp_path / "busy", "20ms", "-q", env=env)
+        assert_unharmed(process)
+    reports = rig.snaptrace_json("report", tmp_path / "busy", "--all-runs")["processes"]
+    assert len(reports) == 5 and any(report["heaps"] for report in reports)
+
+
 def test_the_job_may_end_first(tmp_path):
     with job(BUSY) as process, attached(process, tmp_path) as attach:
         assert_unharmed(process)
@@ -133,7 +162,7 @@ def test_each_refusal_names_its_cause(tmp_path):
         assert_unharmed(process)
     assert f"no running process {process.pid}" in cause(process)
     with job(BUSY) as process:
-        assert "needs gdb" in cause(process, env={"PATH": tmp_path})
+        assert "needs gdb" in cause(process, env={"PATH": tmp_path, "CUDA_HOME": tmp_path})
         thread = max(os.listdir(f"/proc/{process.pid}/task"), key=lambda task: task != str(process.pid))
         assert "is a thread" in rig.run(rig.SNAPTRACE, "attach", thread, status=1).stderr
         # From a user namespace of its own, not even root may debug a process outside it.

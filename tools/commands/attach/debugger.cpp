@@ -7,7 +7,9 @@
 
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <regex>
 #include <thread>
 
@@ -16,6 +18,7 @@
 #include "tools/commands/attach/target.h"
 #include "tools/system/interrupt.h"
 #include "tools/system/process.h"
+#include "tools/system/staging_folder.h"
 
 namespace snaptrace {
 namespace {
@@ -23,17 +26,43 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLongestSearch = 10s;
+constexpr std::array kSettings{"set prompt",
+                               "set confirm off",
+                               "set width 0",
+                               "set height 0",
+                               "set auto-load off",
+                               "set auto-solib-add off",
+                               "set print thread-events off",
+                               "set print inferior-events off",
+                               "set print elements 0",
+                               "set language c",
+                               "handle all nostop noprint pass",
+                               "handle SIGINT nostop noprint pass"};
+
+// An image for CUDA may have only the toolkit's debugger, and may not have that on PATH.
+std::string find_gdb() {
+  const char* home = std::getenv("CUDA_HOME");
+  const std::string in_toolkit = fmt::format("{}/bin/cuda-gdb", home && *home ? home : "/usr/local/cuda");
+  for (const std::string& path : {find_program("gdb"), find_program("cuda-gdb"), in_toolkit}) {
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  throw Error("attach needs gdb or cuda-gdb, and neither is on PATH; install one, as with: apt install gdb");
+}
 
 class Gdb {
  public:
-  Gdb() {
+  // What the first commands print comes with the first answer.
+  Gdb(const std::string& program, const std::vector<std::string>& first_commands) {
+    std::vector<std::string> words{program, "-nx", "-q", "-readnever"};
+    for (const std::string& command : first_commands) words.insert(words.end(), {"-ex", command});
     std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw StartError("gdb", errno);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      throw StartError(program, errno);
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
     // It must outlive us: killed in the middle of a call, it would take the job along. It quits by itself at
     // the end of its input.
-    process_.emplace(Launch{.command = {"gdb", "-nx", "-q", "-readnever"},
+    process_.emplace(Launch{.command = words,
                             .variables = {"DEBUGINFOD_URLS=", "LC_ALL=C"},
                             .output = theirs.get(),
                             .fate = Launch::Fate::kDetached,
@@ -73,6 +102,15 @@ std::string c_literal(std::string_view text) {
   return out + '"';
 }
 
+// If cuda-gdb finds the driver's file, it starts NVIDIA's debugger inside the job, from a thread at no safe
+// point, and suspends the GPU. No setting stops that, so it gets a folder with only glibc to look in.
+void hide_driver(uint32_t pid, const std::filesystem::path& folder, std::vector<std::string>& settings) {
+  for (const std::filesystem::path& file : glibc_files(pid)) create_symlink(file, folder / file.filename());
+  settings.insert(settings.end(), {"cd " + folder.native(), "set sysroot /dev/null",
+                                   "set solib-search-path " + folder.native(), "set exec-file-mismatch off",
+                                   fmt::format("file /proc/{}/exe", pid)});
+}
+
 // A thread that sleeps is best, and the main one has the largest stack. False if none will do.
 bool choose_thread(Gdb& gdb, uint32_t pid) {
   static const std::regex kRow(R"(\n\*? *(\d+) +[^\n]*?(?:LWP|process) (\d+))");
@@ -90,17 +128,23 @@ bool choose_thread(Gdb& gdb, uint32_t pid) {
   return false;
 }
 
-void stop_at_safe_point(Gdb& gdb, uint32_t pid) {
+// Each try has its own gdb, which attaches from its command line. If cuda-gdb 13.2 reads `attach` from its
+// input, it runs that again in place of the next command, and kills the job to do so.
+std::unique_ptr<Gdb> stop_at_safe_point(const std::string& program, std::vector<std::string> commands,
+                                        uint32_t pid) {
+  commands.push_back(fmt::format("attach {}", pid));
   for (const auto deadline = std::chrono::steady_clock::now() + kLongestSearch;;
        std::this_thread::sleep_for(20ms)) {
-    const std::string said = gdb.ask(fmt::format("attach {}", pid));
+    auto gdb = std::make_unique<Gdb>(program, commands);
+    const std::string said = gdb->ask("echo");
     if (said.find("not permitted") != said.npos)
       throw Error(fmt::format("cannot attach to process {}: {}", pid, refusal_cause(pid)));
     if (said.find("ptrace:") != said.npos)
-      throw Error(fmt::format("cannot attach to process {}: gdb says: {}", pid, said));
-    gdb.ask("sharedlibrary /lib[cd]l*[.-]\nsharedlibrary /ld-");
-    if (choose_thread(gdb, pid)) return;
-    gdb.ask("detach");
+      throw Error(
+          fmt::format("cannot attach to process {}: gdb says: {}", pid, said.substr(said.find("ptrace:"))));
+    gdb->ask("sharedlibrary /lib[cd]l*[.-]\nsharedlibrary /ld-");
+    if (choose_thread(*gdb, pid)) return gdb;
+    gdb->ask("detach");
     if (interrupt() != 0 || std::chrono::steady_clock::now() > deadline)
       throw Error(fmt::format("no thread of process {} came to a safe point, so it was left alone", pid));
   }
@@ -121,14 +165,13 @@ void require_restorable(Gdb& gdb) {
 
 int call_in_process(uint32_t pid, const std::string& library, const std::string& function,
                     const std::string& argument) {
-  if (find_program("gdb").empty())
-    throw Error("attach needs gdb, which is not on PATH; install it, as with: apt install gdb");
-  Gdb gdb;
-  gdb.ask(
-      "set prompt\nset confirm off\nset width 0\nset height 0\nset auto-load off\nset auto-solib-add off\n"
-      "set print thread-events off\nset print inferior-events off\nset print elements 0\nset language c\n"
-      "handle all nostop noprint pass\nhandle SIGINT nostop noprint pass");
-  stop_at_safe_point(gdb, pid);
+  const std::string program = find_gdb();
+  std::vector<std::string> settings(kSettings.begin(), kSettings.end());
+  std::optional<StagingFolder> libraries;
+  if (std::filesystem::canonical(program).filename().native().starts_with("cuda-gdb"))
+    hide_driver(pid, libraries.emplace(std::filesystem::temp_directory_path()).path(), settings);
+  const std::unique_ptr<Gdb> stopped = stop_at_safe_point(program, settings, pid);
+  Gdb& gdb = *stopped;
   require_restorable(gdb);
   // One command, so that errno is put back even if we are killed meanwhile.
   const std::string said = gdb.ask(

@@ -46,6 +46,9 @@ std::vector<Mapping> mapped_files(uint32_t pid) {
   return found;
 }
 
+bool is_libc(std::string_view name) { return starts_with_any(name, {"libc.so", "libc-2", "libpthread"}); }
+bool is_loader(std::string_view name) { return starts_with_any(name, {"ld-", "libdl.", "libdl-"}); }
+
 // glibc waits for its own locks with a plain FUTEX_WAIT, and for the program's conditions with a bitset.
 bool is_sleep(int64_t call, uint64_t second_argument) {
   if (call == SYS_futex) return (second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
@@ -73,6 +76,12 @@ void require_attachable(uint32_t pid) {
     throw Error(fmt::format("process {} is stopped; let it go on first, with: kill -CONT {}", pid, pid));
   if (const std::string obstacle = preload_obstacle(fmt::format("/proc/{}/exe", pid)); !obstacle.empty())
     throw Error(fmt::format("process {} {}, so the recorder cannot be loaded into it", pid, obstacle));
+  // gVisor lacks this file. It would also fail the system call that a debugger's own call interrupts.
+  if (const std::string path = fmt::format("/proc/{}/syscall", pid); access(path.c_str(), F_OK) != 0)
+    throw Error(fmt::format(
+        "there is no {}, as under gVisor, so a safe point cannot be found and the job was left alone; "
+        "start it with `snaptrace run`, or call snaptrace.start() in it",
+        path));
 }
 
 std::string refusal_cause(uint32_t pid) {
@@ -94,6 +103,20 @@ std::optional<std::string> loaded_recorder(uint32_t pid) {
   return std::nullopt;
 }
 
+std::vector<std::filesystem::path> glibc_files(uint32_t pid) {
+  namespace fs = std::filesystem;
+  const std::vector<Mapping> mapped = mapped_files(pid);
+  const auto libc = std::ranges::find_if(mapped, [](const Mapping& m) { return is_libc(base_name(m.path)); });
+  if (libc == mapped.end()) return {};
+  const fs::path folder = fs::path(fmt::format("/proc/{}/root{}", pid, libc->path)).parent_path();
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (const fs::path& path : fs::directory_iterator(folder, error)) {
+    if (const std::string name = path.filename(); is_libc(name) || is_loader(name)) files.push_back(path);
+  }
+  return files;
+}
+
 Place place_of(uint32_t pid, uint32_t thread) {
   const std::string task = fmt::format("/proc/{}/task/{}/", pid, thread);
   // The number of the system call, or -1; its arguments; the stack pointer; and the instruction.
@@ -106,10 +129,10 @@ Place place_of(uint32_t pid, uint32_t thread) {
       files, [&](const Mapping& m) { return words.back() >= m.start && words.back() < m.end; });
   if (file == files.end()) return Place::kUnsafe;
   const std::string_view name = base_name(file->path);
-  if (starts_with_any(name, {"libc.so", "libc-2", "libpthread"}))
+  if (is_libc(name))
     return is_sleep(static_cast<int64_t>(words[0]), words[2]) ? Place::kAsleep : Place::kUnsafe;
-  const bool takes_locks = name.find("alloc") != name.npos ||
-                           starts_with_any(name, {"ld-", "libdl", "libgcc_s", "libunwind", "libsnaptrace"});
+  const bool takes_locks = name.find("alloc") != name.npos || is_loader(name) ||
+                           starts_with_any(name, {"libgcc_s", "libunwind", "libsnaptrace"});
   return takes_locks || words[0] != UINT64_MAX ? Place::kUnsafe : Place::kRunning;
 }
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace snaptrace {
 
@@ -15,6 +17,9 @@ std::string refusal_cause(uint32_t pid);
 
 // The recorder that it has loaded already, if any.
 std::optional<std::string> loaded_recorder(uint32_t pid);
+
+// The files of its glibc, by paths that work from here and under every name that they have.
+std::vector<std::filesystem::path> glibc_files(uint32_t pid);
 
 // For a thread that a debugger has stopped: how good a place this is to call dlopen from.
 enum class Place { kUnsafe, kRunning, kAsleep };
