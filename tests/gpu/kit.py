@@ -104,9 +104,11 @@ class Kit:
         if seconds <= 0:
             raise NotRun("out of time")
         command = [str(word) for word in (*self.launcher, *command)]
-        changes_results = ("SNAPTRACE_", "SIMGPU_", "PYTORCH_", "PYTHONSAFEPATH")
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(changes_results)}
-        settings = {"KIT_SIMULATED": str(int(self.simulated)), "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+        unwanted = ("SNAPTRACE_", "SIMGPU_", "PYTORCH_", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+        # An image may have no bytecode, and then each workload would compile PyTorch again.
+        bytecode = str(self.scratch / "bytecode")
+        settings = {"KIT_SIMULATED": str(int(self.simulated)), "PYTHONPYCACHEPREFIX": bytecode, **(env or {})}
         self.log.append(f"$ {' '.join(command)}")
         # Files, not pipes: a daemon that the command leaves behind would hold a pipe open.
         out, err = self.scratch / "stdout", self.scratch / "stderr"
@@ -151,9 +153,23 @@ class Kit:
         """Runs a workload under `snaptrace run`, itself started by the command `under`."""
         folder = self.scratch / f"traces-{len(self.log)}"
         result = self.execute(*under, self.snaptrace, "run", "--quiet", "-o", folder, "--", *command, env=env)
+        return self.read_run(
+            result, folder, (*under, *command), env, "problem" if may_be_incomplete else None
+        )
+
+    def trace_late(self, script, *arguments, env=None):
+        """Runs a workload that begins its own recording, in the folder that is added to its arguments."""
+        folder = self.scratch / f"traces-{len(self.log)}"
+        result = self.execute(*script, *arguments, folder, env=env)
+        if result.returncode == NOT_RUN:
+            raise NotRun(last_words(result))
+        # Threads free older blocks while the recording begins.
+        return self.read_run(result, folder, (*script, "plain"), env, "unknown_frees")
+
+    def read_run(self, result, folder, untraced_command, env, excused_flaw):
         if result.returncode != 0:
             self.traces += folder.glob("*.snaptrace")
-            self.untraced(*under, *command, env=env)
+            self.untraced(*untraced_command, env=env)
             raise Failed(f"it fails only with snaptrace, status {result.returncode}: {last_words(result)}")
         facts = facts_of(result)
         self.facts.append(facts)
@@ -161,7 +177,7 @@ class Kit:
         expect(paths, "no trace was written")
         self.traces.append(paths[0])
         (report,) = self.snaptrace_json("report", paths[0], "--top", "0")["processes"]
-        keys = ("problem", "lost_events", "unknown_frees")[may_be_incomplete:]
+        keys = [key for key in ("problem", "lost_events", "unknown_frees") if key != excused_flaw]
         self.flaws += [f"{key}: {report[key]}" for key in keys if report[key]]
         self.flaws += [text for text in report["warnings"] if "is a gap" in text or "inexact" in text]
         self.log += report["warnings"]

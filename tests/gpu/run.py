@@ -16,7 +16,7 @@ from pathlib import Path
 from kit import CHECKS, Failed, Kit, NotRun
 
 # In the order in which they matter, should time run out.
-GROUPS = ["runtime", "driver", "nvml", "torch", "models", "frameworks", "libraries", "profilers"]
+GROUPS = ["runtime", "driver", "nvml", "torch", "threads", "models", "frameworks", "libraries", "profilers"]
 SECONDS = 540  # on hardware, which is paid for by the minute; the simulator gets twice as long
 
 
