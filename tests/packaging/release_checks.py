@@ -121,7 +121,12 @@ def test_the_commands_and_the_simulator_work_on_glibc_2_28(unpacked, tmp_path):
 def test_pip_install_from_a_git_url(dist, tmp_path):
     """pip clones to a folder of its own; with the build folder as deep in it as ours, ccache matches."""
     build = "build-dir=build"
-    env = sharing_objects(tmp_path) | {"TMPDIR": tmp_path}
+    lock = (rig.ROOT / "scripts/locks/wheel-build.txt").as_uri()
+    env = sharing_objects(tmp_path) | {
+        "TMPDIR": tmp_path,
+        "PIP_CONSTRAINT": lock,
+        "PIP_BUILD_CONSTRAINT": lock,
+    }
     pip_install(
         tmp_path, "3.12", "--config-settings", build, f"git+{rig.ROOT.as_uri()}", env=env, timeout=2400
     )
