@@ -46,6 +46,7 @@ class Run:
     folder: Path
     attaches: int = 0
     attached: int = 0
+    refusals: int = 0
     cgroup: Path = None
     status: int = None
     faults: list = field(default_factory=list)
@@ -122,17 +123,20 @@ def attach_repeatedly(run, launcher):
     try:
         while run.attached < run.attaches and pid and is_running(pid):
             time.sleep(dice.random() / 20)
-            run.attached += 1
-            stays = run.attached == run.attaches and dice.random() < 0.5
+            stays = run.attached + 1 == run.attaches and dice.random() < 0.5
             duration = "1h" if stays else dice.choice(["0", "0", "20ms", "100ms"])
             command = rig.SNAPTRACE, "attach", pid, "-q", "-o", run.traces, "--duration", duration
             with subprocess.Popen(
                 command, stderr=subprocess.PIPE, text=True, env=rig.environment()
             ) as attach:
-                said = attach.stderr.readline()  # that it is recording
-                if stays:
+                said = attach.stderr.readline()
+                if stays and "recording process" in said:
                     (run.folder / "go").touch()
                 said += attach.stderr.read()
+            if "came to a safe point" in said:  # rightly, as when the job spends that long in one memset
+                run.refusals += 1
+                continue
+            run.attached += 1
             if attach.returncode != 0:
                 run.faults.append(f"attach {run.attached} ended with {attach.returncode}: {said.strip()}")
                 break
@@ -284,7 +288,8 @@ def main():
     print(
         f"{len(runs)} programs ({modes}) and {sum(run.attached for run in runs)} attaches in "
         f"{time.monotonic() - started:.0f} s; {sum(run.program.host_bytes > 0 for run in runs)} had a memory "
-        f"limit, {sum(run.cgroup is not None for run in runs)} of them in a cgroup"
+        f"limit, {sum(run.cgroup is not None for run in runs)} of them in a cgroup; "
+        f"{sum(run.refusals for run in runs)} more attaches found no safe point"
     )
     if failed := [str(run.program.seed) for run in runs if run.faults]:
         sys.exit(f"{len(failed)} failed, and are in {folder}. To repeat them: --seeds {' '.join(failed)}")
