@@ -1,7 +1,7 @@
 """Says which libraries get a helper. The recorder has this file built in, and runs it in every interpreter.
 
-It imports only what is built into Python, since any other name may be a file of the user's. For the same reason
-a helper imports only what its own library has already.
+It imports only what is built into Python, since any other name may be a file of the user's. For the same
+reason a helper imports only what its own library has already.
 """
 
 import _thread
@@ -34,9 +34,10 @@ if TYPE_CHECKING:
         def describe_operator(self, name: str, arguments: int, traits: int, /) -> None: ...
         def observe_operators(self, tensor: object, data: int, probe: Callable[[], None], /) -> int: ...
 
-    # The recorder sets these two before it runs the file.
-    recorder: Recorder
-    this_module: ModuleType
+
+# The recorder puts these two here before it runs the file.
+recorder: "Recorder" = globals()["recorder"]
+this_module: "ModuleType" = globals()["this_module"]
 
 # The name under which the helpers are loaded, since `snaptrace` may be another version or the user's own.
 _PACKAGE = "_snaptrace"

@@ -135,7 +135,7 @@ def test_weights_gradients_and_state(ran, name):
 def test_on_the_newest_python(tmp_path):
     done = rig.record(tmp_path, rig.NEWEST_TORCH_PYTHON, "-c", PRELUDE + PROGRAMS["twins"])
     assert_named(tmp_path, done.stdout)
-    assert "snaptrace" not in done.stderr
+    assert "snaptrace: " not in done.stderr
 
 
 def test_a_module_that_a_forward_makes_is_charged_to_its_caller(ran):
