@@ -108,11 +108,10 @@ void inspect_job(Session& session, Errand errands) {
   const inspect::Keepers* keepers = nullptr;
   const inspect::Outcome outcome = inspect::run_inspector(arena, [&] {
     inspect::References references;
-    const inspect::Deque<Object> tracked = is_census ? inspect::tracked_objects() : inspect::Deque<Object>();
-    scope.among = &tracked;
+    if (is_census) scope.census = &inspect::take_census(references, reason != nullptr);
     models = &inspect::read_models(references, scope);
     if (reason)
-      keepers = &inspect::find_keepers(references, tracked, blocks, std::string_view(reason) == "end");
+      keepers = &inspect::find_keepers(references, *scope.census, blocks, std::string_view(reason) == "end");
   });
 
   if (keepers) record_keepers(session, *keepers);

@@ -13,7 +13,7 @@
 
 #include "interpose/arch/machine.h"
 #include "interpose/core/guest.h"
-#include "interpose/inspect/headroom.h"
+#include "interpose/core/headroom.h"
 
 namespace snaptrace::inspect {
 namespace {

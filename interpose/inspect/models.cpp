@@ -151,12 +151,10 @@ Models& read_models(References& references, const ModelScope& scope) {
   Models& models = *new (Arena::allocate(sizeof(Models))) Models;
   ModelReader reader(references, models);
   for (const Thread& thread : threads()) attempt([&] { add_running(reader, thread, scope); });
-  if (scope.among) {
-    for (const Object object : *scope.among) {
-      const TypeTraits& traits = references.traits_of(object);
-      if (traits.is_module) reader.add_module(object);
-      if (traits.is_optimizer) attempt([&] { reader.add_optimizer(object, false); });
-    }
+  if (scope.census) {
+    for (const Object module : scope.census->modules) reader.add_module(module);
+    for (const Object optimizer : scope.census->optimizers)
+      attempt([&] { reader.add_optimizer(optimizer, false); });
   }
   reader.read_modules();
   return models;

@@ -1,7 +1,7 @@
 // Copies out what modules and optimizers have, so that it can be named once the inspector has ended.
 #pragma once
 
-#include "interpose/inspect/references.h"
+#include "interpose/inspect/census.h"
 
 namespace snaptrace::inspect {
 
@@ -66,7 +66,7 @@ struct Models {
 struct ModelScope {
   bool running_modules = false;  // and all those inside them
   bool stepping_optimizers = false;
-  const Deque<Object>* among = nullptr;  // and all of both that are among these
+  const Census* census = nullptr;  // and all of both that it has found
 };
 
 Models& read_models(References& references, const ModelScope& scope);

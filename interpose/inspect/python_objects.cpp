@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "interpose/inspect/frames.h"
-
 namespace snaptrace::inspect {
 namespace {
 
@@ -36,17 +34,6 @@ Attributes managed_attributes(Object object, Object type) {
   const char* values = object + body<size_t>(type, in_type::kBasicSize);
   if ((flags_of(type) & kInlineValues) == 0 || field<uint8_t>(values, kAreValid) == 0) return {};
   return shared_with_class(type, values + kWord, field<uint8_t>(values, 0));
-}
-
-void add_named_objects(Deque<Object>& found) {
-  const auto add = [&](Object /*name*/, Object value) {
-    if (is(value, kCollected)) found.push_back(value);
-  };
-  for_each_entry(py.modules(),
-                 [&](Object, Object module) { for_each_attribute(attributes_of(module), add); });
-  for (const Thread& thread : threads()) {
-    for (const char* frame : thread.frames) for_each_variable(frame, add);
-  }
 }
 
 }  // namespace
@@ -122,28 +109,6 @@ Object attribute(Object object, std::string_view name) {
     if (equals(attributes.names[2 * i], name)) return attributes.values[i];
   }
   return entry(attributes.dict, name);
-}
-
-Deque<Object> tracked_objects() {
-  Deque<Object> found;
-  if (layout().free_threaded) {
-    attempt([&] { add_named_objects(found); });
-    return found;
-  }
-  const auto* flag = reinterpret_cast<const char*>(Python::get()->collector_flag(py.main_interpreter()));
-  const char* young = flag + layout().youngest();
-  constexpr int kStep = python_offset::kGenerationBytes;
-  // Each list is a ring of two-word headers, and an object follows its header. A link's low bits are flags.
-  const auto next = [](const char* link) {
-    return reinterpret_cast<const char*>(field<uintptr_t>(link, 0) & ~uintptr_t{3});
-  };
-  for (const char* head : {flag + layout().frozen(), young + 2 * kStep, young + kStep, young}) {
-    attempt([&] {
-      for (const char* link = next(head); link != head && !Arena::is_half_full(); link = next(link))
-        found.push_back(link + 2 * kWord);
-    });
-  }
-  return found;
 }
 
 }  // namespace snaptrace::inspect

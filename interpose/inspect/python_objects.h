@@ -20,7 +20,7 @@ T field(const void* object, ptrdiff_t offset) {
   return value;
 }
 
-inline const PythonLayout& layout() { return Python::get()->layout(); }
+inline const PythonLayout& layout() { return py.layout; }
 
 // A field that is counted from the end of PyObject.
 template <typename T = Object>
@@ -103,11 +103,5 @@ void for_each_attribute(const Attributes& attributes, Visit visit) {
 }
 // Null unless the instance itself has it.
 Object attribute(Object object, std::string_view name);
-
-// What the collector tracks, oldest first. A free-threaded build keeps no list, and gives only what modules
-// and running functions have names for.
-Deque<Object> tracked_objects();
-// False for a dict or a tuple that the collector has found to hold only plain values.
-inline bool is_tracked(Object object) { return layout().free_threaded || field(object, -16) != nullptr; }
 
 }  // namespace snaptrace::inspect

@@ -78,10 +78,14 @@ bool is_module_table(Object name) {
 class References::Reader {
  public:
   Reader(References& references, Object object, ReferenceVisitor& visitor)
-      : references_(references), object_(object), traits_(references.traits_of(object)), visitor_(visitor) {
-    references.named_.clear();
-    references.variables_.clear();
-  }
+      : references_(references),
+        object_(object),
+        traits_(references.traits_of(object)),
+        visitor_(visitor),
+        first_named_(references.named_.size()) {}
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() { references_.named_.resize(first_named_); }
 
   void read() {
     switch (traits_.shape) {
@@ -132,7 +136,8 @@ class References::Reader {
   }
 
   bool is_named(Object child) const {
-    return std::ranges::find(references_.named_, child) != references_.named_.end();
+    const Vector<Object>& named = references_.named_;
+    return std::find(named.begin() + first_named_, named.end(), child) != named.end();
   }
 
   void read_rest(Step step) {
@@ -177,8 +182,8 @@ class References::Reader {
       if (traits_.is_module && is(value, kDict) && is_module_table(name)) {
         visitor_.part(value);
         for_each_entry(value, [&](Object key, Object member) { give(member, Step(Step::kMember, key)); });
-      } else {
-        give(value, is(name, kStr) ? Step(Step::kAttribute, name) : Step(Step::kInside));
+      } else if (const Thing thing = references_.thing_of(value)) {
+        visitor_.reference(thing, is(name, kStr) ? Step(Step::kAttribute, name) : Step(Step::kInside));
       }
     });
   }
@@ -194,14 +199,12 @@ class References::Reader {
     }
     give(py.function_defaults(object_), Step(Step::kField, "__defaults__"));
     give(py.function_keyword_defaults(object_), Step(Step::kField, "__kwdefaults__"));
-    for (const auto& [name, offset] : traits_.slots) {
-      if (std::string_view(name) == "__globals__") give(field(object_, offset), Step(Step::kField, name));
-    }
+    give(py.function_globals(object_), Step(Step::kField, "__globals__"));
     read_attributes();
   }
 
   void read_frame(const char* frame) {
-    Vector<std::pair<Object, Object>>& variables = references_.variables_;
+    Vector<std::pair<Object, Object>> variables;
     if (frame)
       attempt([&] {
         for_each_variable(frame, [&](Object name, Object value) { variables.emplace_back(name, value); });
@@ -232,6 +235,7 @@ class References::Reader {
   Object object_;
   const TypeTraits& traits_;
   ReferenceVisitor& visitor_;
+  size_t first_named_;  // a visitor may have another object read meanwhile
 };
 
 const TypeTraits& References::find_traits(Object type) {
@@ -258,12 +262,10 @@ const TypeTraits& References::find_traits(Object type) {
   return types_.emplace(type, std::move(traits)).first->second;
 }
 
-Thing References::thing_of(Object object) {
+Thing References::read_thing(Object object) {
   if (!object) return {};
   const Object type = type_of(object);
   if ((flags_of(type) & (kCollected | kType)) != kCollected || reference_count(object) == 0) return {};
-  if (type == py.dict_type || type == py.tuple_type)
-    return is_tracked(object) ? Thing(object, Thing::kPython) : Thing();
   switch (traits_of(object).shape) {
     case TypeTraits::kTensor: {
       const Words tensor = torch.impl_of(object);

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "interpose/inspect/address_set.h"
 #include "interpose/inspect/python_objects.h"
 #include "interpose/inspect/torch_layout.h"
 
@@ -92,6 +93,7 @@ struct TypeTraits {
     kGenerator,
     kException,
     kCache,  // of functools
+    // The rest are PyTorch's.
     kTensor,
     kNode,
     kContext,  // of a custom autograd function
@@ -120,7 +122,18 @@ class References {
   }
 
   // None for what can keep no tensor, for a class, and for an object that is being destroyed.
-  Thing thing_of(Object object);
+  Thing thing_of(Object object) {
+    if (!known_) return read_thing(object);
+    if (!known_->all.contains(object)) return {};
+    return known_->torchs.contains(object) ? read_thing(object) : Thing(object, Thing::kPython);
+  }
+  // The objects that are things, and those of them that are PyTorch's. With these, thing_of() need not wait
+  // for each string and number to come from memory.
+  struct Known {
+    AddressSet all;
+    AddressSet torchs;
+  };
+  void use(Known& known) { known_ = &known; }
   // Null if it has none.
   Object python_object_of(Thing thing);
 
@@ -138,6 +151,7 @@ class References {
   class Reader;
 
   const TypeTraits& find_traits(Object type);
+  Thing read_thing(Object object);
   // What a word of unknown meaning points at.
   Native identify(uint64_t word);
   static bool is_python_object(uint64_t word);
@@ -147,11 +161,11 @@ class References {
   void scan(std::span<const uint64_t> words, bool within_vector, ReferenceVisitor& visitor);
   void visit_python(Object object, ReferenceVisitor& visitor);
 
+  Known* known_ = nullptr;
   Map<Object, TypeTraits> types_;
   std::array<const TypeTraits*, 1024> recent_{};
   Map<uint64_t, Native> classes_;  // by virtual table
   Vector<Object> named_;           // what the object that is being visited has given a name to
-  Vector<std::pair<Object, Object>> variables_;
 };
 
 }  // namespace snaptrace::inspect

@@ -138,7 +138,7 @@ class PathChooser {
   }
 
   void consider(uint32_t way, Ways& ways) {
-    const auto price = [&](uint32_t of) { return std::pair(tier_of(of), uint32_t{reaches_[of].cost}); };
+    const auto price = [&](uint32_t of) { return std::pair(tier_of(of), reaches_[of].cost); };
     if ((ways.second == kNoWay || price(way) < price(ways.second)) && is_second_keeper(way, ways.best))
       ways.second = way;
   }
@@ -274,14 +274,14 @@ class PathChooser {
 
 }  // namespace
 
-Keepers& find_keepers(References& references, const Deque<Object>& tracked, const BlockSizes& blocks,
+Keepers& find_keepers(References& references, const Census& census, const BlockSizes& blocks,
                       bool has_ended) {
   Keepers& keepers = *new (Arena::allocate(sizeof(Keepers))) Keepers;
-  Scopes& scopes = find_scopes(tracked, has_ended);
+  Scopes& scopes = find_scopes(census, has_ended);
   Search search(references, scopes, blocks);
   search.run_from_names();
   if (search.end() == Search::End::kComplete && search.holders().size() < blocks.size())
-    search_unreached(search, references, scopes, tracked, blocks);
+    search_unreached(search, references, scopes, census, blocks);
   keepers.end = Arena::is_half_full() ? Search::End::kNoMemory : search.end();
 
   PathChooser chooser(search, references, keepers);

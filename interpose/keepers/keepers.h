@@ -38,7 +38,6 @@ struct Keepers {
   bool has_shared_tensors = false;
 };
 
-Keepers& find_keepers(References& references, const Deque<Object>& tracked, const BlockSizes& blocks,
-                      bool has_ended);
+Keepers& find_keepers(References& references, const Census& census, const BlockSizes& blocks, bool has_ended);
 
 }  // namespace snaptrace::inspect

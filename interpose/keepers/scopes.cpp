@@ -100,7 +100,7 @@ const NameScope* Scopes::module_of(Object type) const {
   return found == modules.end() ? nullptr : found->second;
 }
 
-Scopes& find_scopes(const Deque<Object>& tracked, bool has_ended) {
+Scopes& find_scopes(const Census& census, bool has_ended) {
   Scopes& scopes = *new (Arena::allocate(sizeof(Scopes))) Scopes;
   ScopeFinder finder(scopes);
   for_each_entry(py.modules(),
@@ -116,9 +116,7 @@ Scopes& find_scopes(const Deque<Object>& tracked, bool has_ended) {
   for (const Thread& thread : running) {
     if (thread.handled) attempt([&] { finder.add_handled(thread.handled); });
   }
-  for (const Object object : tracked) {
-    if (is(object, kType)) attempt([&] { finder.add_class(object); });
-  }
+  for (const Object type : census.classes) attempt([&] { finder.add_class(type); });
   return scopes;
 }
 

@@ -2,8 +2,8 @@
 // one.
 #pragma once
 
+#include "interpose/inspect/census.h"
 #include "interpose/inspect/frames.h"
-#include "interpose/inspect/references.h"
 
 namespace snaptrace::inspect {
 
@@ -34,7 +34,7 @@ struct Scopes {
 };
 
 // If the program has ended, of an error, the frames that the error passed still count as running.
-Scopes& find_scopes(const Deque<Object>& tracked, bool has_ended);
+Scopes& find_scopes(const Census& census, bool has_ended);
 
 // Text that lasts as long as the arena.
 std::string_view lasting(const String& text);

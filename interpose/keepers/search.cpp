@@ -4,8 +4,10 @@
 namespace snaptrace::inspect {
 namespace {
 
+constexpr size_t kLookAhead = 12;
+constexpr size_t kLargeContainer = 1024;
 constexpr uint32_t kUsualCost = 4;
-constexpr uint32_t kMostCost = (1 << 30) - 64;
+constexpr uint32_t kMostCost = UINT16_MAX - 64;
 constexpr uint32_t kMostWaysToOneThing = 64;
 
 uint32_t cost_of(Step step) {
@@ -37,73 +39,86 @@ bool is_shell_name(Object name) {
 
 }  // namespace
 
-uint64_t& AddressSet::word(Thing thing) {
-  const uintptr_t number = thing.id() >> kPageBits;
-  Page& page = recent_[number % recent_.size()];
-  if (page.number != number) {
-    uint64_t*& words = pages_[number];
-    if (!words) words = static_cast<uint64_t*>(Arena::allocate(kPageWords * sizeof(uint64_t)));
-    page = {number, words};
-  }
-  return page.words[(thing.id() >> kObjectBits) / 64 % kPageWords];
-}
-
 Search::Search(References& references, Scopes& scopes, const BlockSizes& blocks)
     : references_(references), scopes_(scopes), blocks_(blocks) {
-  for (const Object stop : scopes.stops) reached_.insert({stop, Thing::kPython});
+  for (const Object stop : scopes.stops) reached_.insert(stop);
 }
 
 void Search::run_from_names() {
   for (const Tier tier : {Tier::kUsers, Tier::kErrors, Tier::kLibraryFrames, Tier::kLibraries}) {
     for (uint32_t scope = 0; scope < scopes_.all.size(); ++scope) attempt([&] { start_at(scope, tier); });
     drain();
-    popular_ = {};
   }
 }
 
 void Search::start_at(uint32_t index, Tier tier) {
   const NameScope& scope = scopes_.all[index];
-  const auto begin = [&](Object value, Step step, uint32_t cost) {
-    if (const Thing thing = references_.thing_of(value))
-      add({thing, step, Reach::kNone, index, Reach::kNone, cost, false, false});
+  const bool is_in_tier = scope.tier == tier;
+  const bool may_be_shells = scope.kind == "global" && scope.tier == Tier::kUsers;
+  if (!is_in_tier && !(may_be_shells && tier == Tier::kLibraries)) return;
+  const auto begin = [&](Thing thing, Step step, uint16_t cost) {
+    if (thing) add({thing, step, Reach::kNone, index, cost});
   };
   const auto begin_named = [&](Object name, Object value) {
-    if (is(name, kStr) && (is_shell_name(name) ? Tier::kLibraries : scope.tier) == tier)
-      begin(value, Step(Step::kName, name), cost_of_name(name, scope));
+    const Thing thing = references_.thing_of(value);
+    if (thing && is(name, kStr) && (may_be_shells && is_shell_name(name)) != is_in_tier)
+      begin(thing, Step(Step::kName, name), cost_of_name(name, scope));
   };
-  if (scope.tier == tier || (scope.kind == "global" && tier == Tier::kLibraries))
-    for_each_entry(scope.names, begin_named);
-  if (scope.tier != tier) return;
+  for_each_entry(scope.names, begin_named);
   if (scope.frame) for_each_variable(scope.frame, begin_named);
-  for (const auto& [name, value] : scope.listed) begin(value, Step(Step::kField, name), 0);
+  for (const auto& [name, value] : scope.listed)
+    begin(references_.thing_of(value), Step(Step::kField, name), 0);
 }
 
 void Search::run_from(Thing thing, const NameScope& scope, Step step) {
   scopes_.all.push_back(scope);
-  add({thing, step, Reach::kNone, static_cast<uint32_t>(scopes_.all.size() - 1), Reach::kNone, 0, false,
-       false});
+  add({thing, step, Reach::kNone, static_cast<uint32_t>(scopes_.all.size() - 1), 0});
   drain();
 }
 
 void Search::reference(Thing to, Step step) {
   const bool behind_graph = current_->is_in_graph;
-  const uint32_t cost = std::min<uint32_t>(current_->cost, kMostCost) + (behind_graph ? 0 : cost_of(step));
-  add({to, behind_graph ? Step(Step::kSilent) : step, current_index_, current_->scope, Reach::kNone, cost,
-       behind_graph || step.kind() == Step::kGraph, false});
+  const uint16_t cost = std::min<uint32_t>(current_->cost, kMostCost) + (behind_graph ? 0 : cost_of(step));
+  // A data set's million records mostly hold nothing that matters, and then need no room in the queue.
+  if (++references_given_ > kLargeContainer && to.kind() == Thing::kPython && !behind_graph &&
+      !has_reached(to) && fruitless_looks_ < kLargeContainer + references_given_ / 2) {
+    if (leads_nowhere(to, cost)) return passed_over_.insert(to.object());
+    ++fruitless_looks_;
+  }
+  add({to, behind_graph ? Step(Step::kSilent) : step, current_index_, current_->scope, cost,
+       behind_graph || step.kind() == Step::kGraph});
 }
 
-void Search::add(Reach reach) {
-  if (end_ != End::kComplete) return;
-  const bool is_reached = reached_.contains(reach.thing);
-  Popular& popular = popular_[mix(0, reach.thing.id()) % popular_.size()];
-  if (popular.thing != reach.thing) popular = {reach.thing, reach.cost};
-  if (++popular.count > kMostWaysToOneThing && (is_reached || reach.cost >= popular.least_cost)) return;
-  popular.least_cost = std::min<uint32_t>(popular.least_cost, reach.cost);
+bool Search::WayCounts::admit(Thing thing, uint32_t cost) {
+  Entry& entry = entries_[mix(0, thing.id()) % entries_.size()];
+  if (entry.thing != thing) entry = {thing, cost};
+  if (entry.count >= kMostWaysToOneThing && cost >= entry.least_cost) return false;
+  entry = {thing, std::min(entry.least_cost, cost), entry.count + 1};
+  return true;
+}
 
+bool Search::leads_nowhere(Thing thing, uint32_t cost) {
+  struct Look final : ReferenceVisitor {
+    Look(Search& owner, uint32_t so_far) : search(owner), cost(so_far) {}
+    void reference(Thing to, Step step) override {
+      leads_on |= search.promised_.admit(to, cost + cost_of(step));
+    }
+    void part(Object object) override { search.passed_over_.insert(object); }
+
+    Search& search;
+    uint32_t cost;
+    bool leads_on = false;
+  } look(*this, cost);
+  references_.visit(thing, look);
+  return !look.leads_on;
+}
+
+void Search::add(const Reach& reach) {
+  if (end_ != End::kComplete || !added_.admit(reach.thing, reach.cost)) return;
   const auto index = static_cast<uint32_t>(reaches_.size());
   reaches_.push_back(reach);
-  if (Arena::is_half_full()) end_ = End::kNoMemory;
-  if (is_reached) return;
+  if (index % 256 == 0 && Arena::is_half_full()) end_ = End::kNoMemory;
+  if (has_reached(reach.thing)) return;
   List& list = queue_[reach.cost % kCosts];
   (list.last == Reach::kNone ? list.first : reaches_[list.last].next) = index;
   list.last = index;
@@ -123,8 +138,12 @@ void Search::drain() {
 
 void Search::settle(uint32_t index) {
   Reach& reach = reaches_[index];
-  if (reached_.contains(reach.thing)) return;
-  reached_.insert(reach.thing);
+  // Waiting for memory is most of the search, and the queue is nearly in the order of the ways.
+  if (const size_t soon = index + kLookAhead; soon < reaches_.size()) {
+    for (const int line : {-32, 32, 96}) __builtin_prefetch(reaches_[soon].thing.object() + line);
+  }
+  if (has_reached(reach.thing)) return;
+  reached_.insert(reach.thing.object());
   reach.is_best = true;
   if (++settled_ == kMostObjects) end_ = End::kTooManyObjects;
   if (reach.thing.kind() == Thing::kTensor) {
@@ -135,6 +154,7 @@ void Search::settle(uint32_t index) {
   }
   current_ = &reach;
   current_index_ = index;
+  references_given_ = fruitless_looks_ = 0;
   if (end_ == End::kComplete) references_.visit(reach.thing, *this);
 }
 

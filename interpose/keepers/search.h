@@ -16,32 +16,10 @@ struct Reach {
   Step step;
   uint32_t parent;  // the best way to the thing that the step leaves, or kNone at a name
   uint32_t scope;
+  uint16_t cost;
+  bool is_in_graph = false;  // it lies behind a grad_fn, and goes by that name
+  bool is_best = false;
   uint32_t next = kNone;  // in the queue
-  uint32_t cost : 30;
-  bool is_in_graph : 1;  // it lies behind a grad_fn, and goes by that name
-  bool is_best : 1;
-};
-
-// A bit for each address at which an object could be.
-class AddressSet {
- public:
-  bool contains(Thing thing) { return (word(thing) & bit(thing)) != 0; }
-  void insert(Thing thing) { word(thing) |= bit(thing); }
-
- private:
-  static constexpr int kObjectBits = 4;
-  static constexpr int kPageBits = 20;
-  static constexpr size_t kPageWords = 1 << (kPageBits - kObjectBits - 6);
-  struct Page {
-    uintptr_t number = UINTPTR_MAX;
-    uint64_t* words = nullptr;
-  };
-
-  static uint64_t bit(Thing thing) { return uint64_t{1} << (thing.id() >> kObjectBits) % 64; }
-  uint64_t& word(Thing thing);
-
-  Map<uintptr_t, uint64_t*> pages_;
-  std::array<Page, 1024> recent_;
 };
 
 class Search final : ReferenceVisitor {
@@ -56,7 +34,10 @@ class Search final : ReferenceVisitor {
   void run_from(Thing thing, const NameScope& scope, Step step);
 
   End end() const { return end_; }
-  bool has_reached(Thing thing) { return reached_.contains(thing); }
+  bool has_reached(Thing thing) { return reached_.contains(thing.object()); }
+  bool has_reached(Object object) { return reached_.contains(object); }
+  // It has a name, but leads to nothing new.
+  bool has_passed_over(Object object) { return passed_over_.contains(object); }
   const Deque<Reach>& reaches() const { return reaches_; }
   const NameScope& scope_of(const Reach& reach) const { return scopes_.all[reach.scope]; }
   // The best ways to the tensors that lie in each live block, nearest first.
@@ -68,18 +49,27 @@ class Search final : ReferenceVisitor {
     uint32_t first = Reach::kNone;
     uint32_t last = Reach::kNone;
   };
-  // So that a million references to one thing take no more room than a few.
-  struct Popular {
-    Thing thing;
-    uint32_t least_cost = 0;
-    uint32_t count = 0;
+  // Counts the ways to each thing, so that a million references to one take no more room than a few.
+  class WayCounts {
+   public:
+    // False if there have been enough ways to it, and one as cheap.
+    bool admit(Thing thing, uint32_t cost);
+
+   private:
+    struct Entry {
+      Thing thing;
+      uint32_t least_cost = 0;
+      uint32_t count = 0;
+    };
+    std::array<Entry, 4096> entries_;  // a thing that loses its place is counted anew
   };
 
   void reference(Thing to, Step step) override;
-  void part(Object object) override { reached_.insert({object, Thing::kPython}); }
+  void part(Object object) override { reached_.insert(object); }
 
+  bool leads_nowhere(Thing thing, uint32_t cost);
   void start_at(uint32_t scope, Tier tier);
-  void add(Reach reach);
+  [[gnu::always_inline]] inline void add(const Reach& reach);
   void drain();
   void settle(uint32_t index);
 
@@ -91,15 +81,19 @@ class Search final : ReferenceVisitor {
   size_t waiting_ = 0;
   size_t settled_ = 0;
   AddressSet reached_;
-  std::array<Popular, 4096> popular_;
+  AddressSet passed_over_;
+  WayCounts added_;
+  WayCounts promised_;  // by the items of large containers that are in the queue
   const Reach* current_ = nullptr;
   uint32_t current_index_ = 0;
+  size_t references_given_ = 0;  // by the current thing
+  size_t fruitless_looks_ = 0;
   Map<uint64_t, Vector<uint32_t>> holders_;
   End end_ = End::kComplete;
 };
 
 // Has the search go on from what is left: first from what native code holds, and then from reference cycles.
-void search_unreached(Search& search, References& references, const Scopes& scopes,
-                      const Deque<Object>& tracked, const BlockSizes& blocks);
+void search_unreached(Search& search, References& references, const Scopes& scopes, const Census& census,
+                      const BlockSizes& blocks);
 
 }  // namespace snaptrace::inspect

@@ -19,13 +19,14 @@ class Remainder final : ReferenceVisitor {
     bool is_passed = false;
   };
 
-  Remainder(Search& search, References& references, const Deque<Object>& tracked) : search_(search) {
-    for (const Object object : tracked) {
+  Remainder(Search& search, References& references, const Census& census) : search_(search) {
+    census.objects.all.for_each([&](Object object) {
+      if (search.has_reached(object) || search.has_passed_over(object)) return;
       attempt([&] {
         if (const Thing thing = references.thing_of(object); thing && !search.has_reached(thing))
           vertex_of(thing);
       });
-    }
+    });
     // NOLINTNEXTLINE(modernize-loop-convert): visiting one adds more
     for (size_t i = 0; i < vertices_.size() && !Arena::is_half_full(); ++i) {
       current_ = &vertices_[i];
@@ -129,9 +130,9 @@ Landmark cycle_above(Remainder::Vertex* vertex, Search& search, References& refe
 
 }  // namespace
 
-void search_unreached(Search& search, References& references, const Scopes& scopes,
-                      const Deque<Object>& tracked, const BlockSizes& blocks) {
-  Remainder remainder(search, references, tracked);
+void search_unreached(Search& search, References& references, const Scopes& scopes, const Census& census,
+                      const BlockSizes& blocks) {
+  Remainder remainder(search, references, census);
   const Vector<Remainder::Vertex*> leading = remainder.leading(blocks);
   for (const Remainder::Vertex* vertex : leading) {
     const Thing thing = vertex->thing;

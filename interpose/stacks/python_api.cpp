@@ -9,6 +9,7 @@ namespace snaptrace {
 bool bind_python_api() {
   static std::atomic<bool> bound{false};
   if (bound) return true;
+  py.layout = Python::get()->layout();
   bool all = true;
 #define SNAPTRACE_BIND(member, symbol, type) all &= bind_anywhere(py.member, #symbol);
   SNAPTRACE_PYTHON_FUNCTIONS(SNAPTRACE_BIND)

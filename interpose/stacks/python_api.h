@@ -5,6 +5,8 @@
 
 #include <cstddef>
 
+#include "interpose/stacks/python_layout.h"
+
 namespace snaptrace {
 
 // A PyObject*.
@@ -29,6 +31,7 @@ struct NativeFunction {
   X(function_closure, PyFunction_GetClosure, Object(Object))                             \
   X(function_code, PyFunction_GetCode, Object(Object))                                   \
   X(function_defaults, PyFunction_GetDefaults, Object(Object))                           \
+  X(function_globals, PyFunction_GetGlobals, Object(Object))                             \
   X(function_keyword_defaults, PyFunction_GetKwDefaults, Object(Object))                 \
   X(main_interpreter, PyInterpreterState_Main, char*())                                  \
   X(first_thread, PyInterpreterState_ThreadHead, const char*(const char*))               \
@@ -76,6 +79,7 @@ struct PythonApi {
   void (*resume_tracing)(const char* thread) = nullptr;
   void (*visit_objects)(int (*visit)(Object, void*), void* argument) = nullptr;
 
+  PythonLayout layout{};
   Object none = nullptr;
   Object true_value = nullptr;
   const Object* recursion_error = nullptr;

@@ -167,7 +167,7 @@ def _help_torch() -> None:
 
 
 def offer(path: str) -> None:
-    """Hands the recorder the text that linecache has for a file. It may have only a function that gives it."""
+    """Hands the recorder the text that linecache has for a file. It may have only a function for that."""
     entry = sys.modules["linecache"].cache[path]
     if text := entry[0]() if len(entry) == 1 else "".join(entry[2]):
         recorder.offer_source(encode(cell_names.get(path, path)), text.encode(errors="replace"))

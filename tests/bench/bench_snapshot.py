@@ -90,7 +90,7 @@ def peer_rows(snapshot, options):
         (
             ["view", "-o", page],
             "`_memory_viz.py trace_plot`",
-            [rig.TORCH_PYTHON, "-P", viz, "trace_plot", snapshot, "-o", page],
+            [rig.TORCH_PYTHON, "-P", viz, "trace_plot", snapshot, "-o", page.with_stem("theirs")],
         ),
     ]
     # It is on no package index, so it takes part only where someone has installed it.

@@ -1,5 +1,5 @@
 // Reads /proc and both versions of the cgroup file system.
-#include "interpose/inspect/headroom.h"
+#include "interpose/core/headroom.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -11,7 +11,7 @@
 #include <cstdio>
 #include <string_view>
 
-namespace snaptrace::inspect {
+namespace snaptrace {
 namespace {
 
 class SmallFile {
@@ -92,4 +92,4 @@ size_t memory_headroom() {
   return least;
 }
 
-}  // namespace snaptrace::inspect
+}  // namespace snaptrace

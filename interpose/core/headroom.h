@@ -3,10 +3,10 @@
 
 #include <cstddef>
 
-namespace snaptrace::inspect {
+namespace snaptrace {
 
 // The least of what its cgroups, its limit on address space and the machine have left. It opens files and
 // allocates nothing, and so is for the inspector.
 size_t memory_headroom();
 
-}  // namespace snaptrace::inspect
+}  // namespace snaptrace
