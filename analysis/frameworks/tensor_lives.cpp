@@ -50,7 +50,7 @@ void TensorLives::freed(const Block& block, const Event& /*cause*/) {
   const auto found = live_.find(block.address);
   if (found == live_.end() || found->second->block.space != block.space) return;
   if (TensorLife& life = *found->second; found->second.use_count() > 1) {
-    life.freed = categorize(life, true);
+    life.freed = categorize(life, !ledger_.state().finalized);  // Python's shutdown frees even what was kept
     life.calls = calls_.calls(block.site) - life.calls;
   }
   live_.erase(found);

@@ -69,10 +69,22 @@ void watch_for_exit(const Placement* placement) {
   thread.module = running != LabelId{} ? running : current_owners.module;
 }
 
-// Outside on_this_thread(), since it waits.
-[[gnu::always_inline]] inline void ask_for_names() {
-  if (labels::wanted != Errand{} && !locals.busy) [[unlikely]]
-    run_errand(std::exchange(labels::wanted, {}));
+// As on_this_thread(), for work that needs the thread's module. If that has yet to be named, the work waits.
+template <typename Work>
+[[gnu::always_inline]] inline void in_module(Session* session, Work work) {
+  for (bool has_asked = false;; has_asked = true) {
+    bool must_ask = false;
+    on_this_thread(session, [&](Session& running, ThreadCache& thread) {
+      const PythonReaders::Guard guard(running.python_readers(), raw(thread.id));
+      find_module(running, thread);
+      must_ask = labels::wanted != Errand{} && !has_asked;
+      return must_ask || work(running, thread);
+    });
+    const Errand errands = std::exchange(labels::wanted, {});
+    if (!must_ask) [[likely]]
+      return;
+    run_errand(errands);
+  }
 }
 
 [[gnu::noinline, gnu::cold]] std::optional<uint32_t> define_call(Session& session, ThreadCache& thread,
@@ -83,7 +95,6 @@ void watch_for_exit(const Placement* placement) {
   if (session.settings().native_stacks) Unwinder::load();
   session.refresh(thread);
   if (HelperThread::is_wanted()) session.helper().start();
-  if (placement) find_module(session, thread);
   const Python* python = python_for_stacks(session, thread);
   const uint64_t key = call_key(thread, source, placement, python);
   uint64_t native = 0;
@@ -92,12 +103,10 @@ void watch_for_exit(const Placement* placement) {
   return id;
 }
 
-// The call's site, or with no placement its stack.
+// The call's site, or with no placement its stack. Hold a PythonReaders::Guard.
 [[gnu::always_inline]] inline std::optional<uint32_t> identify(Session& session, ThreadCache& thread,
                                                                const Source& source,
                                                                const Placement* placement) {
-  const PythonReaders::Guard guard(session.python_readers(), raw(thread.id));
-  if (placement) find_module(session, thread);
   const uint64_t key = call_key(thread, source, placement, python_for_stacks(session, thread));
   const uint64_t native =
       session.settings().native_stacks ? thread.stacks.find(source.origin, current_backward.native_limit) : 1;
@@ -146,7 +155,7 @@ void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
     return record_note(NoteKind::kGap,
                        {"there is a gap: the program allocated while it had paused the recording"});
   }
-  on_this_thread(started_session(), [&](Session& session, ThreadCache& thread) {
+  in_module(started_session(), [&](Session& session, ThreadCache& thread) {
     if (kind == EventKind::kAllocate) {
       adoption::touch(placement.space, address);
       thread.blocks_digest += address;
@@ -156,7 +165,6 @@ void record_for_thread(EventKind kind, uint64_t address, uint64_t value) {
     thread.last_site = SiteId(site.value_or(0));
     return site.has_value();
   });
-  ask_for_names();
 }
 
 void notice_peak(uint64_t bytes) noexcept {
@@ -171,9 +179,7 @@ void run_errand(Errand errand) noexcept {
 
 [[gnu::hot]] NodeOrigin node_origin() noexcept {
   NodeOrigin origin;
-  on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
-    const PythonReaders::Guard guard(session.python_readers(), raw(thread.id));
-    find_module(session, thread);
+  in_module(Session::current(), [&](Session& session, ThreadCache& thread) {
     origin.module = thread.module;
     if (const Python* python = python_for_stacks(session, thread)) {
       const uint64_t key = mix(python->hash_frames(nullptr), python);
@@ -184,7 +190,6 @@ void run_errand(Errand errand) noexcept {
     }
     return true;
   });
-  ask_for_names();
   return origin;
 }
 
@@ -320,6 +325,7 @@ const char* top_python_frame() noexcept {
 StackId capture_stack(Origin origin) noexcept {
   StackId stack{};
   on_this_thread(Session::current(), [&](Session& session, ThreadCache& thread) {
+    const PythonReaders::Guard guard(session.python_readers(), raw(thread.id));
     stack = StackId(identify(session, thread, {origin}, nullptr).value_or(0));
     return true;
   });

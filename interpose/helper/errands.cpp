@@ -17,7 +17,8 @@ constexpr Errand kSearches = Errand::kGrowth | Errand::kOutOfMemory | Errand::kE
 
 // Searches, censuses and fresh labels may each take a hundredth of the time, beyond a start.
 constexpr Micros kTimePerPause = 100;
-constexpr int kFirstSearches = 3;  // of each kind
+constexpr Micros kShareForNames = 5;  // times that
+constexpr int kFirstSearches = 3;     // of each kind
 constexpr Micros kFirstLabelling = 300'000;
 
 // Labels are repeated no more often than either of these allows.
@@ -28,7 +29,7 @@ constexpr Micros kTimePerRepeat = 500;
 constexpr uint64_t kLeastBytes = 1 << 20;
 constexpr size_t kLeastBlocks = 8;
 
-constexpr int kMostFailures = 3;  // in a row, as where a sandbox forbids clone()
+constexpr int kMostFailures = 3;
 
 struct Budget {
   const Session* session = nullptr;
@@ -108,6 +109,7 @@ void inspect_job(Session& session, Errand errands) {
   const inspect::Keepers* keepers = nullptr;
   const inspect::Outcome outcome = inspect::run_inspector(arena, [&] {
     inspect::References references;
+    if (!is_census) scope.model_of = [&](Object module) { return labels::model_of(session, module); };
     if (is_census) scope.census = &inspect::take_census(references, reason != nullptr);
     models = &inspect::read_models(references, scope);
     if (reason)
@@ -121,7 +123,7 @@ void inspect_job(Session& session, Errand errands) {
   }
   if (models) {
     const CollectorHold hold;
-    labels::name_and_label(session, *models, scope.running_modules);
+    labels::name_and_label(session, *models);
   }
   with_budget([&](Budget& budget) {
     const Micros spent = session.now() - start;
@@ -139,7 +141,9 @@ void inspect_job(Session& session, Errand errands) {
 Errand affordable(Errand errands) noexcept {
   if (errands == Errand{}) return errands;
   return with_budget([&](Budget& budget) {
-    Errand allowed = Errand::kNames | Errand::kEnd | Errand::kRequest;
+    Errand allowed = Errand::kEnd | Errand::kRequest;
+    // A model needs its name only once, and no later inspection can tell what it allocated before.
+    if (budget.allows(budget.labelling / kShareForNames, kFirstLabelling)) allowed = allowed | Errand::kNames;
     if (budget.allows(budget.labelling, kFirstLabelling))
       allowed = allowed | Errand::kWeights | Errand::kNewOptimizer | Errand::kState;
     if (budget.allows(budget.in_censuses, kFirstLabelling)) allowed = allowed | Errand::kCensus;
@@ -154,6 +158,10 @@ Errand affordable(Errand errands) noexcept {
     if (has_any(errands, Errand::kNames | Errand::kNewOptimizer)) errands = errands | Errand::kCensus;
     return budget.failures < kMostFailures ? Errand(raw(errands) & raw(allowed)) : Errand{};
   });
+}
+
+bool can_inspect() noexcept {
+  return with_budget([](const Budget& budget) { return budget.failures < kMostFailures; });
 }
 
 bool is_census_due() noexcept {

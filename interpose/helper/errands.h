@@ -9,6 +9,9 @@ namespace snaptrace {
 // too.
 Errand affordable(Errand errands) noexcept;
 
+// False once the inspector has failed several times in a row, as where a sandbox forbids clone().
+bool can_inspect() noexcept;
+
 // Whether labels are old enough to be repeated. The size cap drops old events, and weights can be replaced.
 bool is_census_due() noexcept;
 

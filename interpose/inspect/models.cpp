@@ -11,7 +11,8 @@ constexpr int kDeepestPiece = 4;  // of wrappers and containers around a tensor
 
 class ModelReader {
  public:
-  ModelReader(References& references, Models& models) : references_(references), models_(models) {}
+  ModelReader(References& references, const ModelScope& scope, Models& models)
+      : references_(references), scope_(scope), models_(models) {}
 
   // Null unless it is a module. Its contents are read by read_modules().
   ModuleFacts* add_module(Object object) {
@@ -47,6 +48,11 @@ class ModelReader {
   }
 
  private:
+  bool is_borrowed(const ModuleFacts& parent, Object child) const {
+    const Object owner = scope_.model_of ? scope_.model_of(child) : nullptr;
+    return owner && owner != child && !scope_.model_of(parent.object);
+  }
+
   Words tensor_of(Object object) {
     const Thing thing = references_.thing_of(object);
     return thing.kind() == Thing::kTensor ? thing.words() : nullptr;
@@ -115,6 +121,7 @@ class ModelReader {
       // TorchScript wraps the table.
       for_each_entry(is(value, kDict) ? value : attribute(value, "_python_modules"),
                      [&](Object child_name, Object object) {
+                       if (is_borrowed(module, object)) return;
                        ModuleFacts* child = add_module(object);
                        if (!child || child == &module) return;
                        child->has_parent = true;
@@ -124,6 +131,7 @@ class ModelReader {
   }
 
   References& references_;
+  const ModelScope& scope_;
   Models& models_;
   Map<Object, ModuleFacts*> modules_;
   Map<Object, bool> optimizers_;
@@ -149,7 +157,7 @@ void add_running(ModelReader& reader, const Thread& thread, const ModelScope& sc
 
 Models& read_models(References& references, const ModelScope& scope) {
   Models& models = *new (Arena::allocate(sizeof(Models))) Models;
-  ModelReader reader(references, models);
+  ModelReader reader(references, scope, models);
   for (const Thread& thread : threads()) attempt([&] { add_running(reader, thread, scope); });
   if (scope.census) {
     for (const Object module : scope.census->modules) reader.add_module(module);

@@ -1,6 +1,8 @@
 // Copies out what modules and optimizers have, so that it can be named once the inspector has ended.
 #pragma once
 
+#include <functional>
+
 #include "interpose/inspect/census.h"
 
 namespace snaptrace::inspect {
@@ -66,6 +68,9 @@ struct Models {
 struct ModelScope {
   bool running_modules = false;  // and all those inside them
   bool stepping_optimizers = false;
+  // The root under which a module has been named, or null. If this is set, a new module is read without the
+  // parts of other models that it holds, as a head holds a shared backbone.
+  std::function<Object(Object)> model_of;
   const Census* census = nullptr;  // and all of both that it has found
 };
 

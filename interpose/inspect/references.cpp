@@ -98,6 +98,7 @@ class References::Reader {
       case TypeTraits::kDict: read_entries(); break;
       case TypeTraits::kSequence: read_items(); break;
       case TypeTraits::kException: read_exception(); break;
+      case TypeTraits::kTensor: read_tensor_hooks(); break;
       default: break;
     }
     if (traits_.type == py.dict_type || traits_.type == py.list_type || traits_.type == py.tuple_type) return;
@@ -116,7 +117,8 @@ class References::Reader {
 
  private:
   void give(Object object, Step step) {
-    if (const Thing thing = references_.thing_of(object)) visitor_.reference(thing, step);
+    if (const Thing thing = references_.thing_of(object)) return visitor_.reference(thing, step);
+    if (object && visitor_.is_behind_graph) references_.visit_saved_tensor(object, visitor_);
   }
 
   void name_one(Object object, Step step) {
@@ -172,6 +174,12 @@ class References::Reader {
     int offset = layout().traceback();
     for (const char* name : {"__traceback__", "__context__", "__cause__"})
       name_one(field(object_, std::exchange(offset, offset + sizeof(Object))), Step(Step::kField, name));
+  }
+
+  void read_tensor_hooks() {
+    int offset = TorchLayout::impl_offset(object_);
+    for (const char* name : {"_backward_hooks", "_post_accumulate_grad_hooks"})
+      give(body(object_, offset += sizeof(Object)), Step(Step::kField, name));
   }
 
   void read_attributes() {

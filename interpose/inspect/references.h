@@ -73,6 +73,9 @@ class ReferenceVisitor {
   // An object whose references are given as its owner's, such as an instance's dict.
   virtual void part(Object /*object*/) {}
 
+  // There, objects that the collector does not track are looked at too.
+  bool is_behind_graph = false;
+
  protected:
   ~ReferenceVisitor() = default;
 };
@@ -158,6 +161,7 @@ class References {
   Words node_in_context(Object context);
   void visit_tensor(Words tensor, ReferenceVisitor& visitor);
   void visit_node(Words node, ReferenceVisitor& visitor);
+  void visit_saved_tensor(Object object, ReferenceVisitor& visitor);
   void scan(std::span<const uint64_t> words, bool within_vector, ReferenceVisitor& visitor);
   void visit_python(Object object, ReferenceVisitor& visitor);
 

@@ -44,9 +44,11 @@ bool TorchLayout::bind(const TorchClasses& found) {
   return true;
 }
 
+// In older releases a flag comes first.
+int TorchLayout::impl_offset(Object tensor) { return body<uint64_t>(tensor, 0) > 1 ? 0 : sizeof(uint64_t); }
+
 Words TorchLayout::impl_of(Object tensor) {
-  // In older releases a flag comes first.
-  const auto* impl = body<Words>(tensor, body<uint64_t>(tensor, 0) > 1 ? 0 : sizeof(uint64_t));
+  const auto* impl = body<Words>(tensor, impl_offset(tensor));
   if (!is_defined(impl)) return nullptr;
   // The sizes follow the pointer back to the Python object, whose low bit may be a flag.
   for (size_t place = kFirstMember + 2; !is_learnt() && place < 12; ++place) {

@@ -4,6 +4,7 @@
 // These follow pointers unchecked. So outside the inspector they are only for an operator's own arguments.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -62,6 +63,8 @@ class TorchLayout {
 
   // The TensorImpl of a Python tensor, or null. The first one tells where the members below lie.
   Words impl_of(Object tensor);
+  // Where a Python tensor has that pointer, after its header. Its two dicts of hooks follow.
+  static int impl_offset(Object tensor);
   bool is_learnt() const { return geometry_.load(std::memory_order_relaxed) != 0; }
 
   bool is_defined(Words tensor) const { return tensor && tensor != undefined_; }
@@ -87,6 +90,8 @@ class TorchLayout {
   size_t node_edges() const { return (intrusive_ ? 2 : 3) + 4 + sizeof(std::mutex) / sizeof(uint64_t); }
   size_t edge_words() const { return pointer_words() + 1; }
   size_t node_object() const { return node_edges() + 3; }
+  // Three vectors.
+  std::array<size_t, 3> node_hooks() const { return {node_edges() + 5, node_edges() + 8, node_edges() + 18}; }
   // Where the members of a subclass begin.
   size_t node_words() const { return node_edges() + 47; }
   // Whether nodes count their own references. In older releases a shared_ptr does.

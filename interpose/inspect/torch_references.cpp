@@ -2,7 +2,7 @@
 //
 // Each of some 700 classes of node saves its tensors in members of its own. So those members are scanned as a
 // conservative collector would: a word counts if it points at an object whose type information says that it
-// is a tensor, a node or a saved tensor's hooks.
+// is a tensor, a node or a hook.
 #include <malloc.h>
 
 #include <algorithm>
@@ -14,6 +14,11 @@ namespace {
 
 constexpr size_t kMostMemberWords = 512;
 constexpr size_t kMostVectorBytes = 16 << 20;
+
+// These hold Python objects.
+constexpr std::string_view kHookClasses[] = {
+    "N5torch8autograd20PySavedVariableHooksE", "N5torch8autograd17PyFunctionPreHookE",
+    "N5torch8autograd23PyFunctionTensorPreHookE", "N5torch8autograd18PyFunctionPostHookE"};
 
 bool may_be_pointer(uint64_t word) {
   return word % sizeof(uint64_t) == 0 && word >= 1 << 20 && word >> 48 == 0;
@@ -53,8 +58,9 @@ References::Native References::identify(uint64_t word) {
         known->second = class_name(table) == "TensorImpl" ? Native::kTensor : Native::kTensorSubclass;
       if (find_class(table, [](std::string_view name) { return name == "N5torch8autograd4NodeE"; }))
         known->second = Native::kNode;
-      if (find_class(table,
-                     [](std::string_view name) { return name == "N5torch8autograd20PySavedVariableHooksE"; }))
+      if (find_class(table, [](std::string_view name) {
+            return std::ranges::find(kHookClasses, name) != std::end(kHookClasses);
+          }))
         known->second = Native::kHooks;
     }
     // A weak reference keeps the shell of an object whose count is zero.
@@ -133,12 +139,20 @@ void References::visit_tensor(Words tensor, ReferenceVisitor& visitor) {
 void References::visit_node(Words node, ReferenceVisitor& visitor) {
   const std::span<const uint64_t> edges = vector_at(node + torch.node_edges());
   for (size_t at = 0; at < edges.size(); at += torch.edge_words()) scan(edges.subspan(at, 1), true, visitor);
+  for (const size_t place : torch.node_hooks()) scan(vector_at(node + place), true, visitor);
   // make_shared puts a node behind its counts, to which its third word then points.
   const Words counts = node - 2;
   const Words block = !torch.are_nodes_intrusive() && pointer_at(node, 2) == counts ? counts : node;
   scan(rest_of_block(block, node + torch.node_words()), false, visitor);
   if (const Object context = python_object_of({node, Thing::kNode}))
     scan(context_members(context), false, visitor);
+}
+
+// Checkpointing keeps its inputs in these. The object of pybind11's begins with a pointer to a SavedVariable.
+void References::visit_saved_tensor(Object object, ReferenceVisitor& visitor) {
+  if (!native_name(type_of(object)).ends_with("._autograd.SavedTensor")) return;
+  const auto* variable = body<Words>(object, 0);
+  attempt([&] { scan(rest_of_block(variable, variable), true, visitor); });
 }
 
 void References::scan(std::span<const uint64_t> words, bool within_vector, ReferenceVisitor& visitor) {
@@ -149,7 +163,7 @@ void References::scan(std::span<const uint64_t> words, bool within_vector, Refer
       case Native::kTensor:
       case Native::kTensorSubclass: visitor.reference({object, Thing::kTensor}, Step(Step::kSilent)); break;
       case Native::kNode: visitor.reference({object, Thing::kNode}, Step(Step::kSilent)); break;
-      case Native::kHooks:  // the two functions, and what the first made of the tensor
+      case Native::kHooks:
         for (const uint64_t word : rest_of_block(object, object + 1)) {
           if (const Thing held = is_python_object(word) ? thing_of(reinterpret_cast<Object>(word)) : Thing())
             visitor.reference(held, Step(Step::kSilent));

@@ -77,16 +77,15 @@ void Search::run_from(Thing thing, const NameScope& scope, Step step) {
 }
 
 void Search::reference(Thing to, Step step) {
-  const bool behind_graph = current_->is_in_graph;
-  const uint16_t cost = std::min<uint32_t>(current_->cost, kMostCost) + (behind_graph ? 0 : cost_of(step));
+  const uint16_t cost = std::min<uint32_t>(current_->cost, kMostCost) + (is_behind_graph ? 0 : cost_of(step));
   // A data set's million records mostly hold nothing that matters, and then need no room in the queue.
-  if (++references_given_ > kLargeContainer && to.kind() == Thing::kPython && !behind_graph &&
+  if (++references_given_ > kLargeContainer && to.kind() == Thing::kPython && !is_behind_graph &&
       !has_reached(to) && fruitless_looks_ < kLargeContainer + references_given_ / 2) {
     if (leads_nowhere(to, cost)) return passed_over_.insert(to.object());
     ++fruitless_looks_;
   }
-  add({to, behind_graph ? Step(Step::kSilent) : step, current_index_, current_->scope, cost,
-       behind_graph || step.kind() == Step::kGraph});
+  add({to, is_behind_graph ? Step(Step::kSilent) : step, current_index_, current_->scope, cost,
+       is_behind_graph || step.kind() == Step::kGraph});
 }
 
 bool Search::WayCounts::admit(Thing thing, uint32_t cost) {
@@ -154,6 +153,7 @@ void Search::settle(uint32_t index) {
   }
   current_ = &reach;
   current_index_ = index;
+  is_behind_graph = reach.is_in_graph;
   references_given_ = fruitless_looks_ = 0;
   if (end_ == End::kComplete) references_.visit(reach.thing, *this);
 }

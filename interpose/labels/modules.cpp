@@ -3,6 +3,7 @@
 
 #include "interpose/api/annotations.h"
 #include "interpose/core/this_thread.h"
+#include "interpose/helper/errands.h"
 #include "interpose/inspect/python_objects.h"
 #include "interpose/labels/registry.h"
 #include "interpose/pools/torch_types.h"
@@ -10,10 +11,9 @@
 namespace snaptrace::labels {
 namespace {
 
-// After so many loose instances of a class, the rest are taken to be loose too. A forward() may make one in
-// each call.
-constexpr size_t kMostLooseInstances = 4;
-constexpr size_t kMostUnnamed = 4096;
+// After so many lone modules of a class have died, the rest are charged to their callers with no inspection.
+// A loss may be made anew in each step.
+constexpr size_t kMostLoneDeaths = 4;
 
 // Weights have been given new blocks, by cuda() or half(), and need labels when a module next runs.
 std::atomic<bool> have_weights_moved{false};
@@ -23,30 +23,26 @@ void notice_moved_weights() {
     wanted = wanted | Errand::kWeights;
 }
 
-// Null if it is charged to its caller.
+// Null if it has no label. If an inspection could give it one, that is asked for.
 Names::Module* find_module(Names& names, Object module) {
-  auto found = names.modules.find(module);
-  if (found == names.modules.end()) {
-    const auto loose = names.loose_instances.find(inspect::type_of(module));
-    if ((loose != names.loose_instances.end() && loose->second >= kMostLooseInstances) ||
-        names.unnamed.size() >= kMostUnnamed)
-      return nullptr;
-    names.unnamed.push_back(module);
-    found = names.modules.try_emplace(module).first;
-  }
-  if (found->second.state == Names::Module::kUnnamed) wanted = wanted | Errand::kNames;
-  return found->second.state == Names::Module::kLoose ? nullptr : &found->second;
+  if (const auto found = names.modules.find(module); found != names.modules.end())
+    return found->second.label.empty() ? nullptr : &found->second;
+  const auto deaths = names.lone_deaths.find(inspect::type_of(module));
+  if (deaths == names.lone_deaths.end() || deaths->second < kMostLoneDeaths) wanted = wanted | Errand::kNames;
+  return nullptr;
 }
 
+// Nothing while the module waits for its name.
 [[gnu::cold, gnu::noinline]] std::optional<uint32_t> define_module(Session& session, Object object) {
   std::string label;
   const uint64_t number = with_registry(session, [&](Names& names) -> uint64_t {
     Names::Module* module = find_module(names, object);
     if (!module || module->number != 0) return module ? module->number : 0;
-    label = module->label;
-    return module->number = ++names.numbers;
+    const auto [entry, is_new] = names.numbers.try_emplace(label = module->label);
+    entry->second = {is_new ? ++names.latest_number : entry->second.value, !is_new};
+    return module->number = entry->second.value;
   });
-  if (number == 0) return 0;
+  if (number == 0) return has_any(wanted, Errand::kNames) && can_inspect() ? std::nullopt : std::optional(0U);
   if (!label.empty()) session.add_fact(module_key(number), label);
   return session.define_label({}, module_key(number));
 }

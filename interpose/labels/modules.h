@@ -23,13 +23,14 @@ inline constexpr std::array<std::string_view, 4> kModeNames = {"off", "auto", "m
 inline std::atomic<Mode> current_mode{Mode::kOff};
 inline Mode mode() { return current_mode.load(std::memory_order_acquire); }
 
-// A label that a fact of the same name explains, so that a module can be named after it has allocated.
+// A label that a fact of the same name explains, so that a module can be renamed after it has allocated.
 std::string module_key(uint64_t number);
 
 // The innermost that the calling thread is in, or none. Hold a PythonReaders::Guard.
 LabelId innermost(Session& session, ThreadCache& thread, const Python& python, const char* stop);
 
-// What innermost() has found that the calling thread should ask for, once it can wait.
+// What innermost() has found that the calling thread should ask for, once it can wait. Then it should look
+// again.
 inline constinit thread_local Errand wanted{};
 
 // For the wrapper, which holds the GIL. The first gives the module's label, or nothing if it has none; else

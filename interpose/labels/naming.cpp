@@ -59,21 +59,13 @@ class Namer {
     // The first model to be named has the plainest names, and those that are running come first.
     for (const ModuleFacts* root : roots) name_tree(*root);
     for (const ModuleFacts& module : found) {
-      if (!module.is_running || owners_.contains(&module) || state_of(module) == Module::kNamed) continue;
+      if (!module.is_running || owners_.contains(&module) || known_.modules.contains(module.object)) continue;
       if (is_loose(module)) {
         name_loose(module);
       } else {  // it is in a ring of modules that hold each other
         claim(module);
         name_tree(module);
       }
-    }
-  }
-
-  void forget_unnamed() {
-    for (const Object object : std::exchange(known_.unnamed, {})) {
-      if (const auto module = known_.modules.find(object);
-          module != known_.modules.end() && module->second.state == Module::kUnnamed)
-        known_.modules.erase(module);
     }
   }
 
@@ -92,6 +84,8 @@ class Namer {
         optimizer.weights.push_back(weight.tensor);
       }
       if (named.owner == facts.object) label(TorchEvent::kParameter, weight.pieces, named.fields);
+      if (const auto owner = known_.modules.find(named.owner); owner != known_.modules.end())
+        owner->second.lone_class = nullptr;
       assigned |= !weight.gradient.empty() && !named.accumulates;
       label(TorchEvent::kGradient, weight.gradient, named.fields + ".grad");
       for (const auto& [key, pieces] : weight.state) {
@@ -115,13 +109,8 @@ class Namer {
 
   // Where calls are recorded, one that no other module has called is a model of its own, as a loss is.
   static bool is_loose(const ModuleFacts& module) {
-    return module.children.empty() && module.weights.empty() &&
+    return module.children.empty() && std::ranges::all_of(module.weights, &ModuleFacts::Weight::is_buffer) &&
            (mode() == Mode::kAuto || module.caller || !module.is_running);
-  }
-
-  Module::State state_of(const ModuleFacts& module) const {
-    const auto found = known_.modules.find(module.object);
-    return found == known_.modules.end() ? Module::kUnnamed : found->second.state;
   }
 
   // Calls visit(module) for the root and, where that is true, for what the module holds.
@@ -233,10 +222,13 @@ class Namer {
     Module& module = known_.modules[facts.object];
     const std::string class_name = as_field(facts.class_name);
     const std::string name = path.empty() ? '(' + class_name + ')' : path;
-    if (module.state != Module::kNamed || module.label != name) {
-      set_label(module, Module::kNamed, name);
+    if (module.label != name) {
+      rename(module, name);
       output_.facts.emplace_back(std::string(kClassFact) + name, class_name);
     }
+    // Unless an optimizer has been found to train it.
+    if (!module.root || root != facts.object)
+      module.lone_class = root == facts.object && facts.children.empty() ? facts.type : nullptr;
     module.root = root;
     module.path = path;
     limit_weights(facts.object, module.weights, facts.weights.size());
@@ -259,21 +251,22 @@ class Namer {
     if (owned.size() > 4 * present) known_.drop_weights(owner, owned);
   }
 
-  // What it has allocated is charged to its caller.
   void name_loose(const ModuleFacts& facts) {
-    if (state_of(facts) == Module::kLoose || !known_.watch(facts.object)) return;
-    ++known_.loose_instances[facts.type];
-    const auto caller = known_.modules.find(facts.caller ? facts.caller->object : nullptr);
-    const std::string name = caller == known_.modules.end() ? "" : caller->second.label;
-    Module& module = known_.modules[facts.object];
-    set_label(module, Module::kLoose, name);
-    module.number = 0;
+    if (known_.watch(facts.object)) known_.modules[facts.object].lone_class = facts.type;
   }
 
-  void set_label(Module& module, Module::State state, const std::string& name) {
-    module.state = state;
+  // What it has allocated takes the new name too, unless another module shares its number.
+  void rename(Module& module, const std::string& name) {
+    const auto number = module.number != 0 ? known_.numbers.find(module.label) : known_.numbers.end();
+    if (number != known_.numbers.end() && number->second.value == module.number &&
+        !number->second.is_shared) {
+      known_.numbers.erase(number);
+      known_.numbers[name] = {module.number};
+      output_.facts.emplace_back(module_key(module.number), name);
+    } else {
+      module.number = 0;
+    }
     module.label = name;
-    if (module.number != 0) output_.facts.emplace_back(module_key(module.number), name);
   }
 
   void label(TorchEvent kind, const inspect::Vector<inspect::Piece>& pieces, const std::string& fields) {
@@ -293,12 +286,18 @@ class Namer {
 
 }  // namespace
 
-void name_and_label(Session& session, const inspect::Models& found, bool has_running_modules) {
+Object model_of(const Session& session, Object module) {
+  const Registry* registry = detail::state<Registry>;  // with no lock, which the inspector may not take
+  if (!registry || registry->session != &session) return nullptr;
+  const auto found = registry->modules.find(module);
+  return found == registry->modules.end() ? nullptr : found->second.root;
+}
+
+void name_and_label(Session& session, const inspect::Models& found) {
   Output output;
   with_registry(session, [&](Registry& registry) {
     Namer namer(registry, output);
     namer.name_modules(found.modules);
-    if (has_running_modules) namer.forget_unnamed();
     for (const inspect::OptimizerFacts& optimizer : found.optimizers) namer.label_optimizer(optimizer);
   });
   ++epoch;

@@ -11,7 +11,11 @@ class Session;
 namespace labels {
 
 // Hold the GIL from before the inspection that found these, so that they are still alive; and the collector.
-void name_and_label(Session& session, const inspect::Models& found, bool has_running_modules);
+void name_and_label(Session& session, const inspect::Models& found);
+
+// For the inspector: the root under which a module has been named, or null. Only the GIL's holder changes
+// that.
+Object model_of(const Session& session, Object module);
 
 }  // namespace labels
 }  // namespace snaptrace

@@ -59,7 +59,10 @@ void Registry::forget(Object reference) {
   const Object object = entry.mapped();
   watched.erase(object);
   drop_model(object);
-  if (auto module = modules.extract(object)) drop_weights(object, module.mapped().weights);
+  if (auto module = modules.extract(object)) {
+    drop_weights(object, module.mapped().weights);
+    if (const Object type = module.mapped().lone_class) ++lone_deaths[type];
+  }
   if (auto optimizer = optimizers.extract(object)) drop_weights(object, optimizer.mapped().weights);
 }
 

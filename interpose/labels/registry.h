@@ -16,17 +16,19 @@ namespace snaptrace::labels {
 // All of it belongs to one recording. A forked child's, or a later one, starts afresh.
 struct Names {
   struct Module {
-    enum State : uint8_t {
-      kUnnamed,  // it has allocated, and waits for an inspection
-      kNamed,
-      kLoose,  // in no model and with nothing inside, as nn.Softmax(1) is within a forward()
-    };
-    State state = kUnnamed;
-    uint64_t number = 0;  // its sites' label is kModuleKey and this; zero until it allocates
     Object root = nullptr;
-    std::string path;   // in its model
-    std::string label;  // what its allocations are charged to
+    std::string path;  // in its model
+    // What its allocations are charged to. Empty if that is its caller: it is in no model and has no
+    // parameters, as nn.Softmax(1) within a forward().
+    std::string label;
+    uint64_t number = 0;  // its sites' label is kModuleKey and this; zero until it allocates
     std::vector<inspect::Words> weights;
+    Object lone_class = nullptr;  // its class, while it is in no model, has no submodule and is not trained
+  };
+  // Modules that have had one name in turn share their number, so that their allocations share their sites.
+  struct Number {
+    uint64_t value = 0;
+    bool is_shared = false;
   };
   // A module that no other holds.
   struct Model {
@@ -56,11 +58,11 @@ struct Names {
   std::unordered_map<Object, Model> models;
   std::unordered_map<Object, Optimizer> optimizers;
   std::unordered_map<inspect::Words, Weight> weights;
-  std::vector<Object> unnamed;
+  std::unordered_map<std::string, Number> numbers;      // by label
   std::unordered_map<std::string, size_t> taken;        // how many models use each first part of a path
   std::unordered_map<std::string, size_t> next_titles;  // by class: no lower number is free
-  std::unordered_map<Object, size_t> loose_instances;   // by class
-  uint64_t numbers = 0;
+  std::unordered_map<Object, size_t> lone_deaths;       // by class
+  uint64_t latest_number = 0;
   uint64_t rounds = 0;
 
   void drop_weights(Object owner, std::vector<inspect::Words>& owned);

@@ -13,7 +13,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from types import ModuleType
+    from types import FrameType, ModuleType
     from typing import Any, Protocol
 
     class Recorder(Protocol):
@@ -91,9 +91,21 @@ def when_imported(name: str, callback: "Callable[[], object]") -> None:
     on_import()
 
 
+def _namespace_of(name: str) -> "dict[str, Any] | None":
+    """None for a module that is missing, blocked, or lazy: asking that for anything would load it."""
+    module = sys.modules.get(name)
+    return vars(module) if type(module).__getattribute__ is type(sys).__getattribute__ else None
+
+
 def _is_imported(name: str) -> bool:
-    spec = getattr(sys.modules.get(name), "__dict__", {}).get("__spec__")
-    return name in sys.modules and not getattr(spec, "_initializing", False)
+    names = _namespace_of(name)
+    if names is None or getattr(names.get("__spec__"), "_initializing", False):
+        return False
+    # A lazy module that is being loaded does not say so.
+    frame: FrameType | None = sys._getframe()
+    while frame and not (frame.f_globals is names and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    return frame is None
 
 
 def _mark_import(name: str) -> None:
@@ -102,17 +114,21 @@ def _mark_import(name: str) -> None:
     The one to the import's lock will not always do: a traceback that the module stores can keep the lock.
     """
     lock = sys.modules["_frozen_importlib"]._module_locks.get(name, lambda: None)()
-    if name in sys.modules and lock and lock.owner == _thread.get_ident():
+    if _namespace_of(name) and lock and lock.owner == _thread.get_ident():
         spec: Any = sys.modules[name].__spec__
         spec._initializing = _weakref.ref(sys, id)  # in place of True
 
 
+def _call_back(name: str) -> None:
+    if not _is_imported(name):
+        _mark_import(name)
+    elif callback := _waiting.pop(name, None):
+        attempt(callback, warning=f"the helper for {name} is off")
+
+
 def on_import() -> None:
     for name in list(_waiting):
-        if not _is_imported(name):
-            attempt(_mark_import, name)
-        elif callback := _waiting.pop(name, None):
-            attempt(callback, warning=f"the helper for {name} is off")
+        attempt(_call_back, name)
 
 
 def _torch() -> "Any":
@@ -166,6 +182,11 @@ def _help_torch() -> None:
     _start_watchdog()
 
 
+def _help_cupy() -> None:
+    if "cupy.cuda" in sys.modules and _has_helpers():
+        helper("_cupy").watch_pool(sys.modules["cupy"])
+
+
 def offer(path: str) -> None:
     """Hands the recorder the text that linecache has for a file. It may have only a function for that."""
     entry = sys.modules["linecache"].cache[path]
@@ -173,12 +194,17 @@ def offer(path: str) -> None:
         recorder.offer_source(encode(cell_names.get(path, path)), text.encode(errors="replace"))
 
 
+def _offer_unless_on_disk(path: str) -> None:
+    if not posix.access(path, 0):
+        offer(path)
+
+
 def offer_generated_code() -> None:
     """Whatever makes code out of text registers it with linecache, for the sake of tracebacks."""
-    for path in list(getattr(sys.modules.get("linecache"), "cache", ())):
+    for path in list((_namespace_of("linecache") or {}).get("cache", ())):
         # Any exec() may call its code <string>, so no one text stands for that name.
         if type(path) is str and path != "<string>" and path not in cell_names:
-            attempt(lambda path=path: posix.access(path, 0) or offer(path))
+            attempt(_offer_unless_on_disk, path)
 
 
 def finish() -> None:
@@ -192,7 +218,7 @@ def finish() -> None:
 
 _HELPERS: "dict[str, Callable[[], object]]" = {
     "torch": _help_torch,
-    "cupy": lambda: _has_helpers() and helper("_cupy").watch_pool(sys.modules["cupy"]),
+    "cupy": _help_cupy,
     "IPython.core.compilerop": lambda: _has_helpers() and helper("_cells").watch_cells(),
 }
 

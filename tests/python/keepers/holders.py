@@ -10,6 +10,7 @@ import threading
 
 import snaptrace
 import torch
+from torch.utils.checkpoint import checkpoint
 
 
 def new(mib, **options):
@@ -122,6 +123,10 @@ custom = Saving.apply(leaf, new(54))
 with torch.autograd.graph.saved_tensors_hooks(lambda t: [t.detach()], lambda packed: packed[0]):
     packed = (leaf * new(56)).sum()
 selected = leaf.expand(8)[torch.zeros(58 << 17, dtype=torch.long, device="cuda")].sum()
+hooked, doubled = torch.ones(1, device="cuda", requires_grad=True), leaf * 2
+hooked.register_hook(enclose(new(60)))
+doubled.grad_fn.register_hook(enclose(new(62)))
+recomputed = checkpoint(lambda a, b: (a * b).sum(), leaf, new(64), use_reentrant=False)
 
 snaptrace.find_keepers("now")
 done.set()

@@ -37,6 +37,8 @@ PATHS = {
     54: "custom.grad_fn",
     56: "packed.grad_fn",
     58: "selected.grad_fn",
+    62: "doubled.grad_fn",
+    64: "recomputed.grad_fn",
 }
 RETRY = """import torch
 layers = torch.nn.ModuleList(torch.nn.Linear(2048, 2048, device="cuda") for _ in range(12))
@@ -147,6 +149,7 @@ def kept(ran):
 def test_each_way_of_keeping_has_its_path(kept):
     assert {mib: kept[mib]["path"] for mib in PATHS} == PATHS
     assert kept[16]["path"].startswith("layer._forward_hooks[") and kept[16]["path"].endswith(">.captured")
+    assert kept[60]["path"].startswith("hooked._backward_hooks[")
     assert kept[40]["path"] == "held by native code"
 
 

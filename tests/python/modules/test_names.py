@@ -99,6 +99,26 @@ class Head(nn.Module):
 model = nn.Sequential(nn.Linear(32, 32), Head()).cuda()
 kept = [model(batch()) for _ in range(200)]
 """
+FRESH = """
+class Head(nn.Module):
+    def forward(self, x):
+        x = nn.LayerNorm(32, device="cuda")(x)
+        return nn.Sequential(nn.Linear(32, 32, device="cuda"))(x)
+def main():
+    model, kept = nn.Sequential(nn.Linear(32, 32), Head()).cuda(), []
+    for _ in range(200):
+        scores = model(torch.ones(8192, 32, device="cuda"))
+        loss = nn.CrossEntropyLoss(weight=torch.ones(32, device="cuda"))(scores, scores.argmax(1))
+        kept.append(loss)
+main()
+"""
+OWN_LOSS = """
+class Scored(Net):
+    def forward(self, x):
+        return super().forward(x).exp().sum()
+model, x = Scored("body").cuda(), batch()
+kept = [model(x) for _ in range(9)]
+"""
 PER_WEIGHT = """
 import sys
 model = nn.Sequential(*(nn.Linear(32, 32) for _ in range(int(sys.argv[1])))).cuda()
@@ -113,7 +133,10 @@ GRADIENT, STEP_END = 34, 42
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
-    programs = {name: (PRELUDE + text, {}) for name, text in (PROGRAMS | {"loose": LOOSE}).items()}
+    programs = {
+        name: (PRELUDE + text, {})
+        for name, text in (PROGRAMS | {"loose": LOOSE, "fresh": FRESH, "own_loss": OWN_LOSS}).items()
+    }
     programs |= {f"per_weight_{size}": (PRELUDE + PER_WEIGHT, {}, str(size)) for size in (20, 200)}
     return jobs.run(tmp_path_factory.mktemp("names"), programs)
 
@@ -141,6 +164,17 @@ def test_on_the_newest_python(tmp_path):
 def test_a_module_that_a_forward_makes_is_charged_to_its_caller(ran):
     rows = [row for row in ran["loose"].tensors("--at", "end") if row["operator"].startswith("softmax")]
     assert len(rows) == 200 and {row["module"] for row in rows} == {"1"}
+
+
+def test_modules_that_are_made_in_each_step_hide_no_leak(ran):
+    leak = ran["fresh"].findings()[0]
+    assert (leak["kind"], leak["kept_by"][0]["path"]) == ("leak", "kept[*].grad_fn")
+    assert len(tracefile.Trace(ran["fresh"].trace).sites) < 200
+
+
+def test_what_a_models_own_forward_leaves_to_the_end_is_no_temporary(ran):
+    rows = [row for row in ran["own_loss"].tensors("--at", "end") if row["module"] == "(Scored)"]
+    assert len(rows) == 18 and {row["category"] for row in rows} == {"activation"}
 
 
 def test_labels_grow_as_the_job_does(ran):

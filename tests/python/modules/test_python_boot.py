@@ -81,6 +81,29 @@ def test_a_recorder_that_was_copied_alone_still_names_and_finds_keepers(tmp_path
     assert (weight["name"], weight["kept_by"]["path"], done.stderr) == ("0.weight", "net[0].weight", "")
 
 
+LAZY = """import importlib.util, sys
+sys.modules["IPython.core.compilerop"] = None
+for name in "cupy", "torch":
+    spec = importlib.util.find_spec(name)
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+import decimal
+print("torch._C" in sys.modules)
+del sys.modules["cupy"]  # which importing PyTorch would load
+nn = sys.modules["torch"].nn
+import fractions, colorsys
+net = nn.Sequential(nn.Linear(999, 999)).cuda()
+"""
+
+
+def test_lazy_and_blocked_libraries_stay_so(tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('it is broken, and never used')")
+    done = rig.record(tmp_path, rig.TORCH_PYTHON, "-c", LAZY, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("False\n", "")
+    assert rig.snaptrace_json("tensors", tmp_path, "--at", "end")["tensors"][0]["name"] == "0.weight"
+
+
 def test_a_bad_mode_gives_one_warning(tmp_path):
     done = rig.record(tmp_path, rig.TORCH_PYTHON, "-c", "import torch", env={"SNAPTRACE_TORCH": "al"})
     assert done.stderr.count("snaptrace: ") == 1 and "SNAPTRACE_TORCH is 'al'" in done.stderr
