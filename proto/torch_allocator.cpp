@@ -194,7 +194,8 @@ std::string AllocatorSettings::apply(std::string_view text) {
       text.find(';') == text.npos ? "" : "PyTorch parts its settings with commas, not semicolons";
   std::vector<Setting> settings = split_settings(text);
   // It is read first wherever it stands, since it bounds the other sizes.
-  std::ranges::stable_partition(settings, [](const Setting& s) { return s.key == "large_segment_size_mb"; });
+  std::stable_partition(settings.begin(), settings.end(),
+                        [](const Setting& s) { return s.key == "large_segment_size_mb"; });
   for (const auto& [key, value] : settings) {
     const Refusal refusal = set(*this, key, value);
     if (refusal && problem.empty()) problem.append("'").append(key).append("' ").append(*refusal);

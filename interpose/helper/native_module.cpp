@@ -107,6 +107,7 @@ constexpr NativeFunction kFunctions[] = {
     {"leave_interpreter", leave_interpreter},
     {"enter_module", enter_module, NativeFunction::kOneArgument},
     {"observe_operators", observe_operators},
+    {"find_keepers", [](Object, Object) { return run_errand(Errand::kRequest), none(); }},
     {"is_recording", [](Object, Object) { return truth(Session::current() != nullptr); }},
     {"watch_imports", [](Object, Object waiting) { return watch_imports(waiting), none(); },
      NativeFunction::kOneArgument},

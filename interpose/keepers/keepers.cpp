@@ -279,9 +279,13 @@ Keepers& find_keepers(References& references, const Census& census, const BlockS
   Keepers& keepers = *new (Arena::allocate(sizeof(Keepers))) Keepers;
   Scopes& scopes = find_scopes(census, has_ended);
   Search search(references, scopes, blocks);
-  search.run_from_names();
-  if (search.end() == Search::End::kComplete && search.holders().size() < blocks.size())
-    search_unreached(search, references, scopes, census, blocks);
+  for (const Tier tier : {Tier::kUsers, Tier::kErrors, Tier::kLibraryFrames}) search.run_from_names(tier);
+  // The libraries have most of a program's objects. An exit does not wait for them just for a second keeper.
+  if (!has_ended || is_any_tensor_unreached(search, references, census, blocks)) {
+    search.run_from_names(Tier::kLibraries);
+    if (search.end() == Search::End::kComplete && search.holders().size() < blocks.size())
+      search_unreached(search, references, scopes, census, blocks);
+  }
   keepers.end = Arena::is_half_full() ? Search::End::kNoMemory : search.end();
 
   PathChooser chooser(search, references, keepers);

@@ -44,11 +44,9 @@ Search::Search(References& references, Scopes& scopes, const BlockSizes& blocks)
   for (const Object stop : scopes.stops) reached_.insert(stop);
 }
 
-void Search::run_from_names() {
-  for (const Tier tier : {Tier::kUsers, Tier::kErrors, Tier::kLibraryFrames, Tier::kLibraries}) {
-    for (uint32_t scope = 0; scope < scopes_.all.size(); ++scope) attempt([&] { start_at(scope, tier); });
-    drain();
-  }
+void Search::run_from_names(Tier tier) {
+  for (uint32_t scope = 0; scope < scopes_.all.size(); ++scope) attempt([&] { start_at(scope, tier); });
+  drain();
 }
 
 void Search::start_at(uint32_t index, Tier tier) {

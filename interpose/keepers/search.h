@@ -29,7 +29,8 @@ class Search final : ReferenceVisitor {
 
   Search(References& references, Scopes& scopes, const BlockSizes& blocks);
 
-  void run_from_names();
+  // Give it the tiers in their order.
+  void run_from_names(Tier tier);
   // Goes on from a thing that no name leads to.
   void run_from(Thing thing, const NameScope& scope, Step step);
 
@@ -91,6 +92,10 @@ class Search final : ReferenceVisitor {
   Map<uint64_t, Vector<uint32_t>> holders_;
   End end_ = End::kComplete;
 };
+
+// Whether a tensor or a node that Python has, and that the search has not reached, may keep a block.
+bool is_any_tensor_unreached(Search& search, References& references, const Census& census,
+                             const BlockSizes& blocks);
 
 // Has the search go on from what is left: first from what native code holds, and then from reference cycles.
 void search_unreached(Search& search, References& references, const Scopes& scopes, const Census& census,

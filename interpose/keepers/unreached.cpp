@@ -130,6 +130,21 @@ Landmark cycle_above(Remainder::Vertex* vertex, Search& search, References& refe
 
 }  // namespace
 
+bool is_any_tensor_unreached(Search& search, References& references, const Census& census,
+                             const BlockSizes& blocks) {
+  bool found = layout().free_threaded;  // whose census is not whole
+  census.objects.torchs.for_each([&](Object object) {
+    attempt([&] {
+      const Thing thing = references.thing_of(object);
+      if (!thing || search.has_reached(thing)) return;
+      const Words tensor = thing.words();
+      found = found || thing.kind() != Thing::kTensor || blocks.contains(TorchLayout::data_of(tensor)) ||
+              TorchLayout::autograd_of(tensor) || !references.parts_of(tensor).empty();
+    });
+  });
+  return found;
+}
+
 void search_unreached(Search& search, References& references, const Scopes& scopes, const Census& census,
                       const BlockSizes& blocks) {
   Remainder remainder(search, references, census);

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         def watch_imports(self, waiting: object, /) -> None: ...
         def join_torch(self, mode: str, folder: bytes, classes: tuple[object, ...], /) -> int: ...
         def finish(self, died_of_failure: bool, /) -> None: ...
+        def find_keepers(self) -> None: ...
         def leave_interpreter(self) -> None: ...
         def enter_module(self, module: object, /) -> "bytes | None": ...
         def leave_module(self, label: bytes, result: object, /) -> None: ...
@@ -208,7 +209,7 @@ def offer_generated_code() -> None:
 
 
 def finish() -> None:
-    """Has keepers sought for the end of the recording."""
+    """Has keepers sought for the end of the program."""
     if not recorder.is_recording():
         return
     last_error = getattr(sys, "last_type", None) if "IPython" not in sys.modules else None
@@ -272,4 +273,5 @@ def attach() -> None:
 def leave() -> None:
     while _watchdogs:
         _watchdogs.pop().stop()
-    attempt(finish)
+    recorder.find_keepers()
+    offer_generated_code()

@@ -79,6 +79,7 @@ std::vector<std::string> subfolders_with_traces(const std::string& folder) {
     time = std::max(time, written);
   }
   std::vector<std::string> folders;
+  folders.reserve(newest.size());
   for (const auto& [path, time] : newest) folders.push_back(path);
   std::ranges::sort(folders, [&](const std::string& a, const std::string& b) {
     return newest[a] != newest[b] ? newest[a] > newest[b] : strverscmp(a.c_str(), b.c_str()) > 0;

@@ -31,8 +31,8 @@ constexpr const char* kOwnBeginnings[] = {
     "run_id,host,rank,pid,event,time_us,unix_us,kind,address,bytes,heap_bytes,",
     R"(\{"run_id":[^{]*,"pid":[0-9]+,"event":[0-9]+,"time_us":[0-9]+,"unix_us":[0-9]+,"kind":)",
     "(rank [0-9]+( of [0-9]+)?, )?(pid [0-9]+ on [^; ]*|a PyTorch snapshot);[^;]+;",
-    "<svg xmlns='http://www.w3.org/2000/svg' [^>]* font-family='Helvetica, Arial, sans-serif' "
-    "font-size='12'>%0A<rect width='[0-9]+' height='[0-9]+' fill='white'/>%0A",
+    ("<svg xmlns='http://www.w3.org/2000/svg' [^>]* font-family='Helvetica, Arial, sans-serif' "
+     "font-size='12'>%0A<rect width='[0-9]+' height='[0-9]+' fill='white'/>%0A"),
     R"(%80%02\}\(X%..%00%00%00(allocator_settings|device_traces)r%01%00%00%00)",
     "2%002%0Dalloc_objects2%05count%0A",
     "%0A(%..|.){1,2}P%01%E2%03(%..|.){1,2}%08%01%1A.*(pid [0-9]+ on |a PyTorch snapshot)",
