@@ -265,6 +265,12 @@ int nvmlSimulatedListCount() { return lists; }
 // PyTorch insists that these exist.
 Result nvmlDeviceGetNvLinkRemoteDeviceType(Device, unsigned, int*) { return kNotSupported; }
 Result nvmlDeviceGetNvLinkRemotePciInfo_v2(Device, unsigned, void*) { return kNotSupported; }
-Result nvmlDeviceGetGpuFabricInfoV(Device, void*) { return kNotSupported; }
+// PyTorch 2.13 insists that this succeeds too. A state of zero says that the GPU is in no fabric.
+Result nvmlDeviceGetGpuFabricInfoV(Device, void* info) {
+  constexpr size_t kState = 28;  // after a version, a UUID, a status and a clique
+  if (info == nullptr) return kInvalidArgument;
+  static_cast<unsigned char*>(info)[kState] = 0;
+  return kSuccess;
+}
 
 }  // extern "C"

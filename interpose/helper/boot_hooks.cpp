@@ -95,10 +95,10 @@ void after_weak_reference() {
     return;
   if (boot_names) {
     if (has_arrived()) call("on_import");
-  } else if (!is_loaded_late() &&
-             inspect::entry(py.modules(), "encodings")) {  // the first import from a file
-    if (!call("start")) is_over = true;
+    return;
   }
+  // That is the first module to be imported from a file.
+  if (!is_loaded_late() && inspect::entry(py.modules(), "encodings") && !call("start")) is_over = true;
 }
 
 void weak_reference_died(Object reference) {

@@ -95,9 +95,9 @@ void inspect_job(Session& session, Errand errands) {
     errands = Errand(raw(errands) & ~raw(Errand::kGrowth));
   if (errands == Errand{}) return;
   const Micros start = session.now();
-  const inspect::BlockSizes blocks =
-      has_any(errands, kSearches) ? live_tensor_blocks(session) : inspect::BlockSizes();
-  const char* const reason = reason_for_search(errands, blocks);
+  const std::optional<inspect::BlockSizes> blocks =
+      has_any(errands, kSearches) ? live_tensor_blocks(session) : std::nullopt;
+  const char* const reason = blocks ? reason_for_search(errands, *blocks) : nullptr;
   const bool is_census = has_any(errands, kSearches | Errand::kCensus);
   inspect::ModelScope scope{
       .running_modules = is_census || has_any(errands, Errand::kNames | Errand::kWeights),
@@ -113,7 +113,7 @@ void inspect_job(Session& session, Errand errands) {
     if (is_census) scope.census = &inspect::take_census(references, reason != nullptr);
     models = &inspect::read_models(references, scope);
     if (reason)
-      keepers = &inspect::find_keepers(references, *scope.census, blocks, std::string_view(reason) == "end");
+      keepers = &inspect::find_keepers(references, *scope.census, *blocks, std::string_view(reason) == "end");
   });
 
   if (keepers) record_keepers(session, *keepers);
@@ -156,7 +156,9 @@ Errand affordable(Errand errands) noexcept {
     }
     // What is running may be only a part of its model.
     if (has_any(errands, Errand::kNames | Errand::kNewOptimizer)) errands = errands | Errand::kCensus;
-    return budget.failures < kMostFailures ? Errand(raw(errands) & raw(allowed)) : Errand{};
+    // Searches are rare and matter most, and a limit on processes may have eased since.
+    if (budget.failures >= kMostFailures) allowed = Errand(raw(allowed) & raw(kSearches));
+    return Errand(raw(errands) & raw(allowed));
   });
 }
 

@@ -180,7 +180,7 @@ std::string keeper_text(Session& session, const Paths& paths, const inspect::Kep
 
 }  // namespace
 
-inspect::BlockSizes live_tensor_blocks(Session& session) {
+std::optional<inspect::BlockSizes> live_tensor_blocks(Session& session) {
   // Shared, since the flusher may come to it after we have given up waiting.
   const auto blocks = std::make_shared<inspect::BlockSizes>();
   const auto copy = [blocks, heaps = session.tensor_heaps()](Flusher& flusher) {
@@ -191,7 +191,8 @@ inspect::BlockSizes live_tensor_blocks(Session& session) {
         blocks->emplace(block.address, block.size.value);
     });
   };
-  return post(session.ring(), copy) && session.ring().flush() ? std::move(*blocks) : inspect::BlockSizes();
+  if (!post(session.ring(), copy) || !session.ring().flush()) return std::nullopt;
+  return std::move(*blocks);
 }
 
 void record_keepers(Session& session, const inspect::Keepers& keepers) {

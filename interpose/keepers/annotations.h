@@ -7,8 +7,8 @@ namespace snaptrace {
 
 class Session;
 
-// Of PyTorch's heaps. Empty if the flusher does not answer.
-inspect::BlockSizes live_tensor_blocks(Session& session);
+// Of PyTorch's heaps. Nothing if the flusher does not answer.
+std::optional<inspect::BlockSizes> live_tensor_blocks(Session& session);
 
 // Hold the GIL, since the lines come from the job's code objects.
 void record_keepers(Session& session, const inspect::Keepers& keepers);

@@ -57,6 +57,10 @@ int start(const char* output) noexcept {
   note_loaded_late();
   pauses = 0;
   forget_peak_setters();
+  // The hooks go in one by one, so they must all be there before any records. A block whose free was heard,
+  // and whose address was then taken unheard, would never be counted.
+  join_frameworks();
+  redirect_imports();
   adoption::begin();
   int error = ENOMEM;
   try {
@@ -70,11 +74,11 @@ int start(const char* output) noexcept {
     return error;
   }
   record_note(NoteKind::kLate, {kLateText});
-  join_frameworks();
+  join_frameworks();  // again, so that they tell this trace of themselves
   // Only now may libraries bind to us by themselves, and may snaptrace.h find its table.
   if (Dl_info self{}; dladdr(kLateText, &self) != 0)
     dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
-  redirect_imports();
+  redirect_imports();  // of any that were loaded meanwhile
   return 0;
 }
 

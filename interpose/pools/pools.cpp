@@ -59,6 +59,18 @@ bool has_caching_off(const LoadedBinary& binary) {
   return is_forced_uncached(*symbols) || is_disabled(*symbols);
 }
 
+// Which word of the object ends its vector of devices' allocators; zero if none does. is_initialized() only
+// asks whether that is empty, so a blank object is changed word by word until it says no.
+size_t end_of_devices(const NativeAllocator& allocator) {
+  constexpr size_t kMostWords = 1 << 16;
+  std::vector<uintptr_t> blank(kMostWords);
+  for (size_t word = kMostWords - 1; word > 0; --word) {
+    blank[word] = 1;
+    if (allocator.is_initialized(blank.data())) return word;
+  }
+  return 0;
+}
+
 }  // namespace
 
 const Placement* lasting_torch_cuda_pool(int device) noexcept {
@@ -139,6 +151,24 @@ NativeAllocator find_native_allocator(const void* code) noexcept try {
           .release_pool = slot("11releasePoolEaSt4pairIyyE")};
 } catch (const std::bad_alloc&) {
   return {};
+}
+
+bool await_initialization(const NativeAllocator& allocator) noexcept try {
+  constexpr int kMostMilliseconds = 5000;
+  constexpr uintptr_t kMostBytes = (INT8_MAX + 1) * sizeof(void*);
+  if (!allocator.is_initialized || !allocator.is_initialized(allocator.object)) return false;
+  const size_t place = end_of_devices(allocator);
+  const auto* words = static_cast<const std::atomic<uintptr_t>*>(allocator.object);
+  for (int waited = 0; place != 0 && waited < kMostMilliseconds; ++waited, usleep(1000)) {
+    const uintptr_t begin = words[place - 1];
+    const uintptr_t end = words[place];
+    // They are made in order.
+    if (begin != 0 && end - begin <= kMostBytes && reinterpret_cast<const std::atomic<void*>*>(end)[-1])
+      return true;
+  }
+  return false;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace snaptrace

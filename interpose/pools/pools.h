@@ -58,4 +58,8 @@ struct NativeAllocator {
 // In the library that holds this code. It has no object if that is stripped, or another backend is in use.
 NativeAllocator find_native_allocator(const void* code) noexcept;
 
+// Whether it has been set up. If another thread is doing that, this waits, since until the end some devices
+// have no allocator and any call would fail.
+bool await_initialization(const NativeAllocator& allocator) noexcept;
+
 }  // namespace snaptrace

@@ -298,8 +298,7 @@ void join_torch_allocator() {
   const void* code = chosen_torch_allocator();
   if (!code) return;
   watch_allocator(code);
-  if (native.attach_tracker && native.is_initialized && native.is_initialized(native.object))
-    attach_tracker(native.object);
+  if (native.attach_tracker && await_initialization(native)) attach_tracker(native.object);
 }
 
 // From PyTorch 2.10, one parser serves every kind of device.

@@ -22,7 +22,7 @@ from pathlib import Path
 
 FOLDER = Path(os.environ["TORTURE_FOLDER"])
 MODE = os.environ["TORTURE_MODE"]
-PACKAGE = os.path.realpath(os.environ["TORTURE_PACKAGE"])
+PACKAGE = os.environ["TORTURE_PACKAGE"]  # not resolved, since the package finds the recorder from its path
 TEMPORARY = os.path.join(tempfile.gettempdir(), "tmp")
 SHARED_DEVICE = 3  # threads race on this one, so it has no fixed peak
 THREAD_PREFIX = "job-"
@@ -71,7 +71,9 @@ def _without_ours(entries, standard, is_ours):
 
 
 def _check_imports(torch):
-    path = _without_ours(sys.path, "site-packages", lambda entry: os.path.realpath(entry) == PACKAGE)
+    path = _without_ours(
+        sys.path, "site-packages", lambda entry: os.path.realpath(entry) == os.path.realpath(PACKAGE)
+    )
     say("path", [entry for entry in path if not entry.startswith(TEMPORARY)])  # PyTorch 2.5 adds one
     finders = [f"{it.__module__}.{getattr(it, '__name__', type(it).__name__)}" for it in sys.meta_path]
     say("finders", _without_ours(finders, "PathFinder", lambda name: "snaptrace" in name.lower()))

@@ -88,6 +88,24 @@ print(json.dumps(done))
         assert_exact(trace, figures)
 
 
+def test_while_another_thread_sets_cuda_up(tmp_path):
+    """Each child begins its recording a little later, so that some meet the allocator half made."""
+    text = """
+import os, threading, time, torch
+snaptrace._library.control()  # which loads the recorder
+statuses = []
+for delay in range(-60, 20, 2):
+    if not (child := os.fork()):
+        starter = threading.Thread(target=lambda: time.sleep(max(delay, 0) / 4000) or snaptrace.start())
+        starter.start(), time.sleep(max(-delay, 0) / 4000)
+        torch.empty(1 << 20, device="cuda"), starter.join()
+        os._exit(0)
+    statuses.append(os.waitpid(child, 0)[1])
+print(json.dumps(statuses))
+"""
+    assert unrecorded.run(tmp_path, text, SIMGPU_DEVICES=8) == [0] * 40
+
+
 def test_a_snapshot_starts_a_recording_only_if_it_is_asked_to(tmp_path):
     text = f"""import torch
 {TRAINING}
