@@ -44,8 +44,8 @@ constexpr const char* kOwnBeginnings[] = {
     // track: csv, jsonl and text
     "time,elapsed_us,kind,host,device,uuid,pid,rank,name,state,used_bytes,",
     R"(\{"time":"[-0-9T:.]+Z","elapsed_us":[0-9]+,"kind":"[a-z_]+","host":)",
-    "[-0-9]{10}T[0-9:.]{12}Z (! [a-z_]+: )?(GPU [0-9]+|host)"
-    R"(((, rank [0-9]+)?, pid [0-9]+: |: unknown|: [0-9.]+ [KMGT]?i?B of [0-9.]+ [KMGT]?i?B \())",
+    ("[-0-9]{10}T[0-9:.]{12}Z (! [a-z_]+: )?(GPU [0-9]+|host)"
+     R"(((, rank [0-9]+)?, pid [0-9]+: |: unknown|: [0-9.]+ [KMGT]?i?B of [0-9.]+ [KMGT]?i?B \())"),
 };
 
 bool begins_as_ours(std::string_view head) {
