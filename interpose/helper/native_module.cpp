@@ -14,6 +14,7 @@
 #include "interpose/inspect/python_objects.h"
 #include "interpose/labels/modules.h"
 #include "interpose/labels/steps.h"
+#include "interpose/late/adoption.h"
 
 extern "C" const snaptrace_api snaptrace_api_table;
 
@@ -108,6 +109,7 @@ constexpr NativeFunction kFunctions[] = {
     {"enter_module", enter_module, NativeFunction::kOneArgument},
     {"observe_operators", observe_operators},
     {"find_keepers", [](Object, Object) { return run_errand(Errand::kRequest), none(); }},
+    {"note_missing_blocks", [](Object, Object) { return adoption::note_failure(), none(); }},
     {"is_recording", [](Object, Object) { return truth(Session::current() != nullptr); }},
     {"watch_imports", [](Object, Object waiting) { return watch_imports(waiting), none(); },
      NativeFunction::kOneArgument},

@@ -76,6 +76,11 @@ void adopt(const Holding* holding) noexcept {
   put(EventKind::kSegment, cache, holding->address);
 }
 
+void note_failure() noexcept {
+  record_note(NoteKind::kGap,
+              {"there is a gap: the Python helper failed, so PyTorch's earlier blocks may be missing"});
+}
+
 void end() noexcept {
   const std::lock_guard lock(touched_mutex);
   under_way = false;

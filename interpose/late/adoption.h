@@ -21,6 +21,8 @@ struct Holding {
 void begin() noexcept;
 void adopt(const Holding* holding) noexcept;
 void end() noexcept;
+// Has every report say that the allocator could not be asked.
+void note_failure() noexcept;
 
 inline std::atomic<bool> under_way{false};
 [[gnu::cold]] void note_touch(Space space, uint64_t address) noexcept;

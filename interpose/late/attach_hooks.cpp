@@ -9,6 +9,7 @@
 
 #include "interpose/core/recorder.h"
 #include "interpose/helper/boot.h"
+#include "interpose/late/adoption.h"
 #include "interpose/late/recording.h"
 #include "proto/attachment.h"
 
@@ -51,9 +52,7 @@ void wait_to_stop() {
 void* serve_attachment(void*) {
   prctl(PR_SET_NAME, "snaptrace-join");
   if (late::start(traces) == 0) {
-    if (!tell_helper("attach"))
-      record_note(NoteKind::kGap,
-                  {"there is a gap: the Python helper failed, so PyTorch's earlier blocks may be missing"});
+    if (!tell_helper("attach")) adoption::note_failure();
     late::settle();
     mkdir(Inside(attachment::kRecording).path, 0700);
     wait_to_stop();

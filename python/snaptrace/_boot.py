@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         def join_torch(self, mode: str, folder: bytes, classes: tuple[object, ...], /) -> int: ...
         def finish(self, died_of_failure: bool, /) -> None: ...
         def find_keepers(self) -> None: ...
+        def note_missing_blocks(self) -> None: ...
         def leave_interpreter(self) -> None: ...
         def enter_module(self, module: object, /) -> "bytes | None": ...
         def leave_module(self, label: bytes, result: object, /) -> None: ...
@@ -75,8 +76,8 @@ def _is_from_signal_handler(error: BaseException) -> bool:
     return False
 
 
-def attempt(work: "Callable[..., object]", *arguments: object, warning: str = "") -> None:
-    """For work that the job can do without."""
+def attempt(work: "Callable[..., object]", *arguments: object, warning: str = "") -> bool:
+    """For work that the job can do without. False if it failed."""
     try:
         work(*arguments)
     except Exception as error:
@@ -84,6 +85,8 @@ def attempt(work: "Callable[..., object]", *arguments: object, warning: str = ""
             raise
         if warning:
             recorder.warn(f"{warning}: {error!r}".encode(errors="replace"))
+        return False
+    return True
 
 
 def when_imported(name: str, callback: "Callable[[], object]") -> None:
@@ -256,8 +259,8 @@ def connect() -> None:
 def join(libraries: "Iterable[str]" = _HELPERS) -> None:
     """For a recording that has just begun in this running process."""
     connect()
-    if _torch():
-        attempt(lambda: helper("torch.late").adopt_blocks(), warning="PyTorch's earlier blocks are missing")
+    if _torch() and not attempt(lambda: helper("torch.late").adopt_blocks()):
+        recorder.note_missing_blocks()
     _start_helpers(*libraries)
     if _torch():
         attempt(_start_watchdog, warning="the watchdog is off")

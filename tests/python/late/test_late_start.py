@@ -106,6 +106,18 @@ print(json.dumps(statuses))
     assert unrecorded.run(tmp_path, text, SIMGPU_DEVICES=8) == [0] * 40
 
 
+def test_a_trace_says_so_if_the_earlier_blocks_could_not_be_read(tmp_path):
+    text = """
+import torch
+earlier, torch.cuda.memory._snapshot = torch.empty(9, device="cuda"), None
+snaptrace.start()
+later = torch.empty(9, device="cuda")
+print(json.dumps(str(snaptrace.stop())))
+"""
+    done = rig.run(rig.SNAPTRACE, "report", unrecorded.run(tmp_path, text), status=None)
+    assert "earlier blocks may be missing" in " ".join((done.stdout + done.stderr).split())
+
+
 def test_a_snapshot_starts_a_recording_only_if_it_is_asked_to(tmp_path):
     text = f"""import torch
 {TRAINING}
